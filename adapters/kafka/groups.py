@@ -14,7 +14,7 @@ from kio.schema.errors import ErrorCode
 
 from ackcheck.adapters.kafka.cluster import Cluster
 from ackcheck.adapters.kafka.log import Log
-from ackcheck.adapters.kafka.wire import Partition
+from ackcheck.adapters.kafka.wire import Body, Partition
 from ackcheck.adapters.stages import Queues
 from ackcheck.harness.ports.infrastructure import Namespace
 from ackcheck.harness.ports.tap import TapPort
@@ -43,6 +43,8 @@ class Member:
     assigned: set[Partition] = field(default_factory=set)
     owned: set[Partition] = field(default_factory=set)
     """What it last said it has. Under the new protocol that lags behind `assigned`."""
+    told: Body = None
+    """The assignment as a heartbeat's reply last gave it."""
     fetching: bool = False
     overdue: bool = False
     listening: bool = False

@@ -114,11 +114,15 @@ class Membership:
         reply = await call.forward(body)
         if not reply.error_code:
             if reply.assignment:
+                member.told = reply.assignment
                 member.assigned = await self._partitions(reply.assignment.topic_partitions)
                 self._groups.reads(member, {topic for topic, _ in member.assigned})
             member.id, member.epoch = reply.member_id or member.id, reply.member_epoch
             # Only a heartbeat's reply tells a member of a change, so it should not be long coming.
-            reply = replace(reply, heartbeat_interval=min(reply.heartbeat_interval, _HEARTBEAT))
+            # librdkafka also takes that interval as its timeout, and does not ask again for an
+            # assignment whose reply came late. So every reply has the latest.
+            interval = min(reply.heartbeat_interval, _HEARTBEAT)
+            reply = replace(reply, heartbeat_interval=interval, assignment=member.told)
         return self._answered(member, reply)
 
     async def _admit_by_heartbeat(self, call: Call) -> Member:

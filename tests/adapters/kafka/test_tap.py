@@ -3,13 +3,14 @@
 import asyncio
 from contextlib import asynccontextmanager
 from dataclasses import replace
+from datetime import timedelta
 
 import psutil
 import pytest
 from confluent_kafka import Consumer, KafkaException, Producer, TopicPartition
 from confluent_kafka.admin import AdminClient, NewTopic
 
-from ackcheck.adapters.kafka.client import Client
+from ackcheck.adapters.kafka.client import _VERSIONS, Client
 from ackcheck.harness.model.errors import Refused
 from ackcheck.harness.model.history import Event
 from ackcheck.harness.model.steps import Kind, Message, Phase
@@ -208,6 +209,34 @@ def test_an_evicted_members_commit_is_refused_by_the_broker(session, rig):
         consumer.commit(record, asynchronous=False)
     assert take(consumer, 1)[0].offset() == record.offset()
     assert rig.gate.ledger.entries["m1"].attempts == 2
+
+
+@pytest.mark.parametrize("api", ["consumer_group_heartbeat", "share_group_heartbeat"])
+def test_a_member_that_missed_its_assignment_is_told_again(session, rig, api, monkeypatch):
+    monkeypatch.setitem(_VERSIONS, api, 1)
+    address = rig.settings["bootstrap.servers"]
+    who = {"group_id": "g", "member_id": "AAAAAAAAAAAAAAAAAAAAAg"}
+    joining, unchanged = {"subscribed_topic_names": ["orders"]}, {"subscribed_topic_names": None}
+    if api == "consumer_group_heartbeat":
+        joining |= {"rebalance_timeout": timedelta(minutes=5), "topic_partitions": []}
+        unchanged |= {"topic_partitions": None}
+
+    def partitions(reply):
+        topics = reply.assignment.topic_partitions if reply.assignment else ()
+        return sorted(index for topic in topics for index in topic.partitions)
+
+    async def told_again():
+        client = Client(replace(rig.broker.cluster.server, url=f"kafka://{address}"))
+        reply = await client.insist(api, member_epoch=0, **who, **joining)
+        while len(partitions(reply)) < 4:
+            reply = await client.insist(api, member_epoch=reply.member_epoch, **who, **unchanged)
+        client.close()
+        reply = await client.insist(api, member_epoch=reply.member_epoch, **who, **unchanged)
+        await client.insist(api, member_epoch=-1, **who, **unchanged)
+        client.close()
+        return partitions(reply)
+
+    assert session.call(asyncio.wait_for(told_again(), PATIENCE)) == [0, 1, 2, 3]
 
 
 def test_a_client_sees_only_its_tap_and_its_trials_topics(open_rig):
