@@ -135,6 +135,7 @@ class Launcher:
                 )
                 options = replace(
                     options,
+                    real_time=self._real_time,
                     set_working=lambda working: set_working(working or self._keeps_its_slot()),
                     unseen_stores=self._has_unseen_stores(),
                 )

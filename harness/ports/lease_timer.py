@@ -1,4 +1,4 @@
-"""The one timer of a trial's leases, and the one place that knows of `--real-time`."""
+"""The one timer of a trial's leases. It knows whether they are cut short or waited for."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Hashable
@@ -11,7 +11,7 @@ class LeaseTimer:
     """Runs beside the server's own timers, which tell nobody when they end a lease."""
 
     def __init__(self, real_time: bool = False) -> None:
-        self._real_time = real_time
+        self.cuts_short = not real_time
         self._running: dict[Hashable, asyncio.TimerHandle] = {}
 
     def start(self, lease: Hashable, seconds: float, ran_out: Callable[[], object]) -> None:
@@ -37,7 +37,7 @@ class LeaseTimer:
 
     def choose(self, *, skipping: T, waiting: T) -> T:
         """One value for a trial that skips timers, another for one that waits for them."""
-        return waiting if self._real_time else skipping
+        return skipping if self.cuts_short else waiting
 
     async def cut_short(
         self, end: Callable[[], Awaitable[None]], leave: Callable[[], None] = lambda: None

@@ -41,7 +41,10 @@ class Clock:
             if kind is not Kind.DELIVER or not labels or not self._stores:
                 return
             config, traits = self._environment.config, self._environment.broker.traits
-            skip = clock.before_redelivery(self._look(), labels, config, traits, self._guesses)
+            cut_short = self._environment.namespace.timer.cuts_short
+            skip = clock.before_redelivery(
+                self._look(), labels, config, traits, self._guesses, cut_short
+            )
             if skip and await self._skip(skip, labels):
                 self._guesses += skip.guessed
 

@@ -37,6 +37,8 @@ class WaitOptions:
     timing: Timing
     clean: bool = False
     """A baseline: no time is skipped."""
+    real_time: bool = False
+    """With `--real-time`: no time is skipped."""
     pause: float = 0
     """Silence after each of the first messages, in which work that follows an ack can show."""
     fixed_times: Collection[int] = ()
@@ -59,9 +61,10 @@ class Waiter:
         self._timed_out: set[str] = set()
         self._backoff_budget = 0.0 if options.clean else thresholds.BACKOFF_BUDGET
         self.timing = options.timing
-        clock = None if options.clean else Clock(environment, self.moment, options.fixed_times)
-        self.clock = environment.namespace.timer.choose(skipping=clock, waiting=None)
-        if self.clock:
+        self._ends_leases = environment.namespace.timer.cuts_short and not options.clean
+        self.clock: Clock | None = None
+        if not (options.clean or options.real_time):
+            self.clock = Clock(environment, self.moment, options.fixed_times)
             self._gate.at_point = self.clock.at_point
 
     @property
@@ -110,7 +113,7 @@ class Waiter:
             over = silent >= limit and (
                 silence is not None or not self._waits_out_a_backoff(moment)
             )
-            if self.clock and silence is None and await self._time_out(moment, over):
+            if self._ends_leases and silence is None and await self._time_out(moment, over):
                 continue
             if over and not done():
                 if silence is not None or pinged == self._ledger.last_activity:
@@ -210,7 +213,7 @@ class Waiter:
 
     async def _end_idle_leases(self) -> None:
         broker, quiet_since = self._environment.broker, self._ledger.last_activity
-        if not self.clock or not broker.traits.idle_leases:
+        if not self._ends_leases or not broker.traits.idle_leases:
             return
         for label in rest.idle_leases(self.moment(), self._fast_forwarded):
             if self._ledger.last_activity == quiet_since:

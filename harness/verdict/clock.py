@@ -31,11 +31,19 @@ def anyone_in_a_job(moment: Moment) -> bool:
 
 
 def before_redelivery(
-    moment: Moment, labels: Sequence[str], config: Config, traits: Traits, guesses: int
+    moment: Moment,
+    labels: Sequence[str],
+    config: Config,
+    traits: Traits,
+    guesses: int,
+    cut_short: bool = True,
 ) -> Skip | None:
-    """`guesses` is how many skips of a guessed length the trial has had."""
+    """`guesses` is how many skips of a guessed length the trial has had.
+
+    Unless its leases and backoffs are `cut_short`, their time has passed for the stores too.
+    """
     entries = [moment.ledger.entries[label] for label in labels]
-    known = math.ceil(max(_time_cut_out(entry, traits) for entry in entries))
+    known = math.ceil(max(_time_cut_out(entry, traits) for entry in entries)) if cut_short else 0
     looping = any(_is_looping(entry, moment.now, config, timed=known > 0) for entry in entries)
     crashes = 0 if traits.counts_deliveries else max(moment.ledger.crashes[m] for m in labels)
     looping = looping or crashes >= thresholds.CRASHES_BEFORE_SKIPS

@@ -137,6 +137,13 @@ def test_to_ack_only_after_the_confirm_passes(session, kind):
     assert trial.verdict == "pass", trial.reason or trial.findings
 
 
+def test_a_lock_that_a_slow_store_left_behind_runs_out(session):
+    config = reference_config("five-minute-lock", "sqs")
+    only = "sqs/slow-dependency/m1/before-commit-cache"
+    [trial] = run(session, config, "slow-dependency", only=only).trials
+    assert trial.verdict == "pass", trial.reason or trial.findings
+
+
 def test_a_key_is_never_in_use_behind_a_lock(session):
     config = reference_config("five-minute-lock", "rabbitmq")
     only = "rabbitmq/key-in-use/m2/before-call-payments"

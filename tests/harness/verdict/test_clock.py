@@ -36,6 +36,14 @@ def test_a_lease_that_was_cut_short_is_skipped_to_its_end():
     assert skipped(loop(3), replace(TIMED, backoff=lambda failures: 10 * failures)) == 20
 
 
+def test_where_leases_really_run_out_only_a_loop_skips():
+    def skip(lines):
+        return clock.before_redelivery(after(0, lines), ["m1"], config_of(), TIMED, 0, False)
+
+    assert skip(AGAIN) is None
+    assert skip(loop(25)).seconds == 60
+
+
 def test_a_loop_skips_ever_more_unless_the_broker_would_end_it():
     assert skipped(loop(24), UNTIMED) is None
     assert [skipped(loop(25), UNTIMED, n) for n in range(3)] == [60, 300, 1500]
