@@ -37,15 +37,11 @@ class Clock:
 
     async def at_point(self, kind: Kind, labels: Sequence[str]) -> None:
         """No step passes during a skip, and a redelivery waits for the one that it is owed."""
+        delivers = kind is Kind.DELIVER and labels and self._stores
+        if delivers and (skip := self._owed(labels)) and skip.guessed:
+            await self._let_steps_end()
         async with self._one_at_a_time:
-            if kind is not Kind.DELIVER or not labels or not self._stores:
-                return
-            config, traits = self._environment.config, self._environment.broker.traits
-            cut_short = self._environment.namespace.timer.cuts_short
-            skip = clock.before_redelivery(
-                self._look(), labels, config, traits, self._guesses, cut_short
-            )
-            if skip and await self._skip(skip, labels):
+            if delivers and (skip := self._owed(labels)) and await self._skip(skip, labels):
                 self._guesses += skip.guessed
 
     async def tend(self, moment: Moment, stalled: float, patience: float) -> bool:
@@ -67,6 +63,21 @@ class Clock:
         """Whether it could be done."""
         async with self._one_at_a_time:
             return await self._skip(skip)
+
+    def _owed(self, labels: Sequence[str]) -> Skip | None:
+        config, traits = self._environment.config, self._environment.broker.traits
+        cut_short = self._environment.namespace.timer.cuts_short
+        return clock.before_redelivery(
+            self._look(), labels, config, traits, self._guesses, cut_short
+        )
+
+    async def _let_steps_end(self) -> None:
+        """Where several messages loop on one lock, some try is nearly always under way."""
+        end = self._gate.now() + self._look().timing.linger
+        while (left := end - self._gate.now()) > 0:
+            if not clock.only_steps_are_in_the_way(self._look()):
+                return
+            await self._gate.moved(left)
 
     async def _skip(self, skip: Skip, labels: Sequence[str] = ()) -> bool:
         if clock.anyone_in_a_job(self._look()):

@@ -21,11 +21,21 @@ class Skip:
 
 def anyone_in_a_job(moment: Moment) -> bool:
     """A worker is, from its first change for a message until it answers or moves on."""
+    in_a_step = any(worker.open_steps and not worker.dead for worker in moment.workers.values())
+    return in_a_step or _has_begun_or_is_paused(moment)
+
+
+def only_steps_are_in_the_way(moment: Moment) -> bool:
+    """Of a skip. They may be tries at a taken lock, which end at once and change nothing."""
+    return anyone_in_a_job(moment) and not _has_begun_or_is_paused(moment)
+
+
+def _has_begun_or_is_paused(moment: Moment) -> bool:
     for number, worker in moment.workers.items():
         begun = (moment.ledger.entries[label] for label in moment.ledger.begun.get(number, ()))
         # With no lease of its own left, and polling again, it has given the message up.
         busy = any(e.holder == number or worker.last_poll < e.delivered_at for e in begun)
-        if not worker.dead and (worker.paused or worker.open_steps or busy):
+        if not worker.dead and (worker.paused or busy):
             return True
     return False
 

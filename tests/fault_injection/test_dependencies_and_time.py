@@ -144,6 +144,16 @@ def test_a_lock_that_a_slow_store_left_behind_runs_out(session):
     assert trial.verdict == "pass", trial.reason or trial.findings
 
 
+def test_messages_that_loop_on_one_lock_do_not_keep_time_from_being_skipped(session):
+    config = reference_config("five-minute-lock", "rabbitmq")
+    only = "rabbitmq/call-timeout/m1/after-commit-cache"
+    [trial] = run(session, config, "call-timeout", only=only).trials
+    assert trial.verdict == "pass", trial.reason or trial.findings
+    ran_out = max(event.at for event in trial.history if event.outcome == "time-skipped")
+    tries = [e.messages for e in trial.history if e.kind == "deliver" and e.at < ran_out]
+    assert tries.count(("m1",)) <= config.run.max_deliveries / 2 + 1
+
+
 def test_a_key_is_never_in_use_behind_a_lock(session):
     config = reference_config("five-minute-lock", "rabbitmq")
     only = "rabbitmq/key-in-use/m2/before-call-payments"

@@ -77,6 +77,13 @@ def test_no_time_is_skipped_under_a_live_job(moment, busy):
     assert clock.anyone_in_a_job(moment) == busy
 
 
+def test_a_skip_waits_for_a_bare_step_but_not_for_a_job():
+    assert clock.only_steps_are_in_the_way(after(0, TAKEN, open_steps=1))
+    assert not clock.only_steps_are_in_the_way(after(0, TAKEN))
+    assert not clock.only_steps_are_in_the_way(after(0, TAKEN, open_steps=1, paused=True))
+    assert not clock.only_steps_are_in_the_way(after(0, [*TAKEN, "2 commit m1"], open_steps=1))
+
+
 @given(st.floats(0.1, 60))
 def test_every_skip_of_a_stall_comes_before_patience_ends(configured):
     moment = after(0, TAKEN)
