@@ -64,7 +64,7 @@ class KafkaBroker(KafkaState):
         if self.groups.protocol is not Protocol.SHARE:
             poll = self.groups.poll_interval
             timer = BusyTimer("max.poll.interval.ms", poll, poll, poll) if poll > 0 else None
-            traits = replace(traits, counts_deliveries=False)
+            traits = replace(traits, counts_deliveries=False, cumulative_acks=True)
             return replace(traits, busy_timer=timer, session=self.groups.longest_session)
         return replace(
             traits,

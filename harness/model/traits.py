@@ -38,6 +38,8 @@ class Traits:
     """The least `lease` that the broker will keep to. None if the client alone sets it."""
     acks_can_fail: bool = False
     """An ack has an answer, which can be an error. The tap then handles `StepRefused`."""
+    cumulative_acks: bool = False
+    """An ack covers every message before it, so a finished one may have to wait for its ack."""
     null_bodies: bool = False
     """A message can be `null`."""
     volatile: str | None = None

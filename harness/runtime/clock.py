@@ -39,7 +39,7 @@ class Clock:
         """No step passes during a skip, and a redelivery waits for the one that it is owed."""
         delivers = kind is Kind.DELIVER and labels and self._stores
         if delivers and (skip := self._owed(labels)) and skip.guessed:
-            await self._let_steps_end()
+            await self._until_free()
         async with self._one_at_a_time:
             if delivers and (skip := self._owed(labels)) and await self._skip(skip, labels):
                 self._guesses += skip.guessed
@@ -71,16 +71,19 @@ class Clock:
             self._look(), labels, config, traits, self._guesses, cut_short
         )
 
-    async def _let_steps_end(self) -> None:
-        """Where several messages loop on one lock, some try is nearly always under way."""
-        end = self._gate.now() + self._look().timing.linger
-        while (left := end - self._gate.now()) > 0:
-            if not clock.only_steps_are_in_the_way(self._look()):
-                return
-            await self._gate.moved(left)
+    @property
+    def _cumulative(self) -> bool:
+        return self._environment.broker.traits.cumulative_acks
+
+    async def _until_free(self) -> None:
+        """Keep a looping message back. Or else some try at its lock may always be under way."""
+        timing = self._look().timing
+        end = self._gate.now() + 2 * timing.linger
+        while self._gate.now() < end and clock.will_soon_be_free(self._look(), self._cumulative):
+            await self._gate.moved(timing.quiet)
 
     async def _skip(self, skip: Skip, labels: Sequence[str] = ()) -> bool:
-        if clock.anyone_in_a_job(self._look()):
+        if clock.anyone_in_a_job(self._look(), acks_wait=skip.guessed and self._cumulative):
             return False
         # What a provider has been told is a fact, and a retry must be able to say it again.
         told = (text_of(row) for s in self._environment.services.values() for row in s.rows)

@@ -19,22 +19,28 @@ class Skip:
     """Nothing says how long the wait would be, so it is the next of `TIME_SKIPS`."""
 
 
-def anyone_in_a_job(moment: Moment) -> bool:
-    """A worker is, from its first change for a message until it answers or moves on."""
+def anyone_in_a_job(moment: Moment, acks_wait: bool = False) -> bool:
+    """A worker is, from its first change for a message until it answers or moves on.
+
+    Where `acks_wait` behind a message that is being retried, only silence shows that a job is done.
+    """
     in_a_step = any(worker.open_steps and not worker.dead for worker in moment.workers.values())
-    return in_a_step or _has_begun_or_is_paused(moment)
+    done = acks_wait and moment.silence >= moment.timing.linger
+    return in_a_step or _has_begun_or_is_paused(moment, done)
 
 
-def only_steps_are_in_the_way(moment: Moment) -> bool:
-    """Of a skip. They may be tries at a taken lock, which end at once and change nothing."""
-    return anyone_in_a_job(moment) and not _has_begun_or_is_paused(moment)
+def will_soon_be_free(moment: Moment, acks_wait: bool = False) -> bool:
+    """Whether a skip is kept back only by what soon ends, such as other tries at a taken lock."""
+    return anyone_in_a_job(moment, acks_wait) and not _has_begun_or_is_paused(moment, acks_wait)
 
 
-def _has_begun_or_is_paused(moment: Moment) -> bool:
+def _has_begun_or_is_paused(moment: Moment, done: bool) -> bool:
+    """If jobs are taken to be `done`, only one whose call has failed is not: it may back off."""
     for number, worker in moment.workers.items():
         begun = (moment.ledger.entries[label] for label in moment.ledger.begun.get(number, ()))
         # With no lease of its own left, and polling again, it has given the message up.
         busy = any(e.holder == number or worker.last_poll < e.delivered_at for e in begun)
+        busy = busy and (not done or bool(moment.ledger.failed.get(number)))
         if not worker.dead and (worker.paused or busy):
             return True
     return False

@@ -77,11 +77,23 @@ def test_no_time_is_skipped_under_a_live_job(moment, busy):
     assert clock.anyone_in_a_job(moment) == busy
 
 
+def test_a_job_whose_ack_must_wait_is_over_once_it_is_silent():
+    begun = [*TAKEN, "2 commit m1"]
+    assert clock.anyone_in_a_job(after(0, begun), acks_wait=True)
+    assert clock.will_soon_be_free(after(0, begun), acks_wait=True)
+    assert not clock.anyone_in_a_job(after(60, begun), acks_wait=True)
+    assert clock.anyone_in_a_job(after(60, begun))
+    assert clock.anyone_in_a_job(after(60, begun, paused=True), acks_wait=True)
+    backing_off = after(60, begun)
+    backing_off.ledger.failed[1].add(("payments", "POST /charges"))
+    assert clock.anyone_in_a_job(backing_off, acks_wait=True)
+
+
 def test_a_skip_waits_for_a_bare_step_but_not_for_a_job():
-    assert clock.only_steps_are_in_the_way(after(0, TAKEN, open_steps=1))
-    assert not clock.only_steps_are_in_the_way(after(0, TAKEN))
-    assert not clock.only_steps_are_in_the_way(after(0, TAKEN, open_steps=1, paused=True))
-    assert not clock.only_steps_are_in_the_way(after(0, [*TAKEN, "2 commit m1"], open_steps=1))
+    assert clock.will_soon_be_free(after(0, TAKEN, open_steps=1))
+    assert not clock.will_soon_be_free(after(0, TAKEN))
+    assert not clock.will_soon_be_free(after(0, TAKEN, open_steps=1, paused=True))
+    assert not clock.will_soon_be_free(after(0, [*TAKEN, "2 commit m1"], open_steps=1))
 
 
 @given(st.floats(0.1, 60))
