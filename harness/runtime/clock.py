@@ -38,8 +38,8 @@ class Clock:
     async def at_point(self, kind: Kind, labels: Sequence[str]) -> None:
         """No step passes during a skip, and a redelivery waits for the one that it is owed."""
         delivers = kind is Kind.DELIVER and labels and self._stores
-        if delivers and (skip := self._owed(labels)) and skip.guessed:
-            await self._until_free(labels)
+        if delivers and self._loops_on_a_lock(labels):
+            await self._until_free()
         async with self._one_at_a_time:
             if delivers and (skip := self._owed(labels)) and await self._skip(skip, labels):
                 self._guesses += skip.guessed
@@ -75,14 +75,14 @@ class Clock:
     def _cumulative(self) -> bool:
         return self._environment.broker.traits.cumulative_acks
 
-    async def _until_free(self, labels: Sequence[str]) -> None:
-        """Keep back messages that loop on a lock. Or else some try may always be under way."""
-        moment = self._look()
-        began = min(moment.ledger.entries[label].first_delivered_at or 0 for label in labels)
-        if clock.blocked_since(moment, began) is None:
-            return
-        timing = moment.timing
-        end = self._gate.now() + 2 * timing.linger
+    def _loops_on_a_lock(self, labels: Sequence[str]) -> bool:
+        skip = self._owed(labels) if clock.met_a_lock(self._look(), labels) else None
+        return skip is not None and skip.guessed
+
+    async def _until_free(self) -> None:
+        """Let other tries at a lock end. Or else one may always be under way, and bar a skip."""
+        timing = self._look().timing
+        end = self._gate.now() + thresholds.LINGERS_BEFORE_A_SKIP * timing.linger
         while self._gate.now() < end and clock.will_soon_be_free(self._look(), self._cumulative):
             await self._gate.moved(timing.quiet)
 

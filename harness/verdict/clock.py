@@ -25,22 +25,24 @@ def anyone_in_a_job(moment: Moment, acks_wait: bool = False) -> bool:
     Where `acks_wait` behind a message that is being retried, only silence shows that a job is done.
     """
     in_a_step = any(worker.open_steps and not worker.dead for worker in moment.workers.values())
-    done = acks_wait and moment.silence >= moment.timing.linger
-    return in_a_step or _has_begun_or_is_paused(moment, done)
+    silent = moment.silence >= moment.timing.linger
+    return in_a_step or _anyone_mid_job(moment, only_after_a_failure=acks_wait and silent)
 
 
 def will_soon_be_free(moment: Moment, acks_wait: bool = False) -> bool:
     """Whether a skip is kept back only by what soon ends, such as other tries at a taken lock."""
-    return anyone_in_a_job(moment, acks_wait) and not _has_begun_or_is_paused(moment, acks_wait)
+    outlasts_silence = _anyone_mid_job(moment, only_after_a_failure=acks_wait)
+    return anyone_in_a_job(moment, acks_wait) and not outlasts_silence
 
 
-def _has_begun_or_is_paused(moment: Moment, done: bool) -> bool:
-    """If jobs are taken to be `done`, only one whose call has failed is not: it may back off."""
+def _anyone_mid_job(moment: Moment, only_after_a_failure: bool) -> bool:
+    """A worker whose call has failed may be backing off, so its silence shows nothing."""
     for number, worker in moment.workers.items():
         begun = (moment.ledger.entries[label] for label in moment.ledger.begun.get(number, ()))
         # With no lease of its own left, and polling again, it has given the message up.
         busy = any(e.holder == number or worker.last_poll < e.delivered_at for e in begun)
-        busy = busy and (not done or bool(moment.ledger.failed.get(number)))
+        if only_after_a_failure:
+            busy = busy and bool(moment.ledger.failed.get(number))
         if not worker.dead and (worker.paused or busy):
             return True
     return False
@@ -90,6 +92,12 @@ def blocked_since(moment: Moment, since: float) -> int | None:
     return next(
         (n for n, worker in workers if worker.last_blocked > since and not worker.dead), None
     )
+
+
+def met_a_lock(moment: Moment, labels: Sequence[str]) -> bool:
+    """Whether a live worker has met a taken lock since the first of these was first delivered."""
+    began = min(moment.ledger.entries[label].first_delivered_at or 0 for label in labels)
+    return blocked_since(moment, began) is not None
 
 
 def in_a_repair(waited: float, patience: float, skips: int) -> Skip | None:

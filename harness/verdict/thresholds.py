@@ -37,6 +37,8 @@ TIME_SKIPS = (60, 300, 1_500, 7_500, 37_500, 187_500)
 
 Few are then needed, and a lock is overshot by little, so that longer-lived records outlast it.
 """
+LINGERS_BEFORE_A_SKIP = 2
+"""A redelivery waits for other tries at its lock: one `linger` to end, and one to prove silent."""
 SKIPS_IN_A_STALL = 3
 """With no retry to show when enough has passed, half an hour is skipped: few locks are longer."""
 SKIPS_IN_A_REPAIR = 4

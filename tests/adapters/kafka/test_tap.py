@@ -215,6 +215,7 @@ def test_an_evicted_members_commit_is_refused_by_the_broker(session, rig):
 def test_a_member_that_missed_its_assignment_is_told_again(session, rig, api, monkeypatch):
     monkeypatch.setitem(_VERSIONS, api, 1)
     address = rig.settings["bootstrap.servers"]
+    every = list(range(rig.broker.config.partitions))
     who = {"group_id": "g", "member_id": "AAAAAAAAAAAAAAAAAAAAAg"}
     joining, unchanged = {"subscribed_topic_names": ["orders"]}, {"subscribed_topic_names": None}
     if api == "consumer_group_heartbeat":
@@ -228,7 +229,7 @@ def test_a_member_that_missed_its_assignment_is_told_again(session, rig, api, mo
     async def told_again():
         client = Client(replace(rig.broker.cluster.server, url=f"kafka://{address}"))
         reply = await client.insist(api, member_epoch=0, **who, **joining)
-        while len(partitions(reply)) < 4:
+        while partitions(reply) != every:
             reply = await client.insist(api, member_epoch=reply.member_epoch, **who, **unchanged)
         client.close()
         reply = await client.insist(api, member_epoch=reply.member_epoch, **who, **unchanged)
@@ -236,7 +237,7 @@ def test_a_member_that_missed_its_assignment_is_told_again(session, rig, api, mo
         client.close()
         return partitions(reply)
 
-    assert session.call(asyncio.wait_for(told_again(), PATIENCE)) == [0, 1, 2, 3]
+    assert session.call(asyncio.wait_for(told_again(), PATIENCE)) == every
 
 
 def test_a_client_sees_only_its_tap_and_its_trials_topics(open_rig):

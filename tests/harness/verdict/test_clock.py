@@ -89,6 +89,13 @@ def test_a_job_whose_ack_must_wait_is_over_once_it_is_silent():
     assert clock.anyone_in_a_job(backing_off, acks_wait=True)
 
 
+def test_a_lock_counts_only_if_a_live_worker_met_it_after_the_first_delivery():
+    first = after(0, AGAIN).ledger.entries["m1"].first_delivered_at
+    assert clock.met_a_lock(after(0, AGAIN, last_blocked=first + 0.1), ["m1"])
+    assert not clock.met_a_lock(after(0, AGAIN, last_blocked=first - 0.1), ["m1"])
+    assert not clock.met_a_lock(after(0, AGAIN, last_blocked=first + 0.1, dead=True), ["m1"])
+
+
 def test_a_skip_waits_for_a_bare_step_but_not_for_a_job():
     assert clock.will_soon_be_free(after(0, TAKEN, open_steps=1))
     assert not clock.will_soon_be_free(after(0, TAKEN))
