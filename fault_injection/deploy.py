@@ -12,6 +12,7 @@ from ackcheck.harness.model.steps import Kind, Message, Point
 
 async def deploy(trial: Trial, at: Point, backlog: Sequence[Message], grace: float) -> None:
     paused = await trial.pause(at, backlog)
+    await trial.until_quiet()  # or the signal would hit its other jobs at a point left to luck
     trial.fire(f"SIGTERM while worker {paused.worker} was busy with {at.message}")
     gone = trial.dismiss(paused.worker, "told to stop (SIGTERM)")
     slow = min(trial.waiter.timing.linger, grace / 2)
