@@ -5,6 +5,7 @@ import time
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ackcheck.adapters.provider.fake import open_provider
@@ -46,8 +47,8 @@ class Adapters:
         self._starting: dict[tuple[str, str | None], asyncio.Task[Server]] = {}
         self._servers: dict[tuple[str, str | None], Server] = {}
         """By name and URL."""
-        self._private: dict[tuple[str, str], Server] = {}
-        """By trial and name."""
+        self._private: dict[tuple[Path, str], Server] = {}
+        """By the trial's folder, which the rehearsal of its producer has too, and name."""
         self._keys: dict[tuple[str, str | None], str] = {}
         """For a server that a store names, where the config does so."""
         self._of_stores: dict[tuple[str, str], Server] = {}
@@ -151,7 +152,7 @@ class Adapters:
             *_store_servers(config).values(),
         ]
         for name, url in dict.fromkeys(places):
-            server = self._private.get((namespace.name, name)) or self._servers.get((name, url))
+            server = self._private.get((namespace.folder, name)) or self._servers.get((name, url))
             if server and not server.restarting:
                 yield name, server
         for store, (name, _) in _store_servers(config).items():
@@ -179,11 +180,11 @@ class Adapters:
         self, namespace: Namespace, name: str, url: str | None
     ) -> AsyncIterator[Server]:
         """The shared server, or the trial's private one, which its broker and store then share."""
-        key = (namespace.name, name)
-        if not namespace.private:
-            yield await self._server(name, url)
-        elif key in self._private:
+        key = (namespace.folder, name)
+        if key in self._private:
             yield self._private[key]
+        elif not namespace.private:
+            yield await self._server(name, url)
         else:
             recipe = recipe_named(name)
             async with own_server(

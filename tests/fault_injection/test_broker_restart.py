@@ -1,8 +1,9 @@
-"""What a worker has published onward must outlive the broker."""
+"""A broker that is killed: what was published must outlive it, and the trial has its own."""
 
 import pytest
 
 from ackcheck import load_config
+from ackcheck.suites.reference import reference_config
 from tests.projects import project
 from tests.support import assert_caught, findings, run
 
@@ -47,3 +48,9 @@ def test_a_record_that_kafka_never_confirmed_is_lost(session, tmp_path):
     config = load_config(project(tmp_path, FIRE_AND_FORGET, STATE, kind="kafka", patience=5))
     only = "kafka/broker-restart/m1/before-publish/no-confirm"
     assert_caught(run(session, config, "broker-restart", only=only), "lost receipts")
+
+
+def test_a_producer_finds_the_queue_in_its_database_on_the_private_server(session):
+    config = reference_config("transactional-enqueue", "postgres", "postgres")
+    only = "postgres/broker-restart/m1/before-call-payments"
+    run(session, config, "broker-restart", only=only).assert_passed()
