@@ -1,6 +1,7 @@
 """Recognises a request for an OAuth access token, and answers it (RFC 6749, 4 and 5.1)."""
 
 import re
+from functools import lru_cache
 from typing import Any
 
 from ackcheck.adapters.provider.bodies import body_of, field_of, path_of, query_of
@@ -16,6 +17,14 @@ _ENDPOINT = re.compile(
 def asks_for_token(request: Request) -> bool:
     if request.method not in ("POST", "GET"):
         return False
+    kind = request.header("content-type") or ""
+    return _asks(request.method, request.target, kind, request.body)
+
+
+@lru_cache(maxsize=1)
+def _asks(method: str, target: str, kind: str, body: bytes) -> bool:
+    """Each call is asked about several times, and an upload is slow to parse."""
+    request = Request(method, target, [(b"content-type", kind.encode("latin-1"))], body)
     return bool(_GRANT.fullmatch(_field(request, "grant_type")) or _is_endpoint(request))
 
 
