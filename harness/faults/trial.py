@@ -32,6 +32,7 @@ from ackcheck.harness.verdict import thresholds
 from ackcheck.harness.verdict.checks import fired
 from ackcheck.harness.verdict.clock import Skip
 from ackcheck.harness.verdict.ledger import Status
+from ackcheck.harness.verdict.timing import is_work
 
 
 class Trial:
@@ -136,9 +137,7 @@ class Trial:
         label = self._sent_as(at.message)
         await self.feed_up_to(label)
         if label in self._unsent and not self._gate.pauses and not fired(self._gate.history.events):
-            # An earlier job that is slow this once would have its step taken for the one aimed at.
-            ready = partial(self.waiter.ready_for_more, aiming=True)
-            await self.waiter.wait(ready, self.waiter.patience)
+            await self._let_earlier_jobs_end(self.messages[label].entity)
         # With several messages in hand, a step does not always say whose it is.
         twins = [m.label for m in backlog if m.entity == self.messages[label].entity]
         unsure = [UNATTRIBUTED, *twins] if backlog else []
@@ -157,6 +156,18 @@ class Trial:
             await self.send(self._unsent[label], *backlog)
         await self.reach(pause, at)
         return pause
+
+    async def _let_earlier_jobs_end(self, entity: str) -> None:
+        """One that is slow would have its step taken for the one aimed at."""
+
+        def is_warm() -> bool:
+            unsettled = (m for m in self.messages.values() if m.label in self.ledger.unsettled)
+            events = self._gate.history.events
+            return any(map(is_work, events)) or all(m.entity != entity for m in unsettled)
+
+        await self.waiter.wait(is_warm, self.waiter.timing.warming_up)
+        ready = partial(self.waiter.ready_for_more, aiming=True)
+        await self.waiter.wait(ready, self.waiter.patience)
 
     def _sent_as(self, label: str) -> str:
         """The one of `messages` that this is, or is a retry of."""

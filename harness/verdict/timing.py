@@ -18,6 +18,8 @@ class Timing:
     works_after_ack: bool = False
     fills_batches: bool = False
     """It kept a message in hand until it was sent another."""
+    first_work: float = 0
+    """From the first delivery to the first effect: a batch that fills, or else a cold start."""
 
     @property
     def quiet(self) -> float:
@@ -36,18 +38,24 @@ class Timing:
         """Silence after which such a worker may be filling a batch, and is sent more."""
         return thresholds.GAP_FACTOR * self.work_gap + thresholds.BUSY_MARGIN
 
+    @property
+    def warming_up(self) -> float:
+        """Silence after which a worker that has done no work yet is not just starting cold."""
+        return thresholds.GAP_FACTOR * self.first_work + thresholds.BUSY_MARGIN
+
     def __or__(self, other: "Timing") -> "Timing":
         return Timing(
             max(self.work_gap, other.work_gap),
             max(self.any_gap, other.any_gap),
             self.works_after_ack or other.works_after_ack,
             self.fills_batches or other.fills_batches,
+            max(self.first_work, other.first_work),
         )
 
 
 def learn(events: Sequence[Event], last_change: float = 0) -> Timing:
     """`last_change` is when state that no tap sees was last found changed."""
-    ledger, timing = Ledger(), Timing()
+    ledger, timing = Ledger(), Timing(first_work=_first_work(events))
     last_seen: dict[str, float] = {}
     last_answer = 0.0
     for event in events:
@@ -55,6 +63,8 @@ def learn(events: Sequence[Event], last_change: float = 0) -> Timing:
         if not ledger.entries or event.worker is None:
             waiting = event.kind is Kind.ENQUEUE and any(ledger.unanswered.values())
             timing |= Timing(fills_batches=waiting)
+        elif event.kind is Kind.ENQUEUE:  # recorded just ahead of the publish that caused it
+            timing |= Timing(gap, gap)
         elif event.kind in ANSWERS:
             timing |= Timing(any_gap=gap)
             last_answer = event.at
@@ -74,3 +84,12 @@ def learn(events: Sequence[Event], last_change: float = 0) -> Timing:
     if last_change > last_answer:
         timing |= Timing(last_change - last_answer, last_change - last_answer, True)
     return timing
+
+
+def is_work(event: Event) -> bool:
+    return event.kind in EFFECTS and bool(event.messages)
+
+
+def _first_work(events: Sequence[Event]) -> float:
+    worked = next((event.at for event in events if is_work(event)), 0)
+    return max(0, worked - next((e.at for e in events if e.kind is Kind.DELIVER), worked))

@@ -28,14 +28,20 @@ MESSAGES = """\
 
 
 @pytest.mark.parametrize(
-    ("code", "in_baseline", "here"),
-    [(ACKS_AT_ONCE, "m1", "m2"), (ACKS_LATE, "m2", "m1"), (SLOW_AT_FIRST, "m2", "m2")],
-    ids=["acked", "in-hand", "slow-this-once"],
+    ("code", "timing", "in_baseline", "here"),
+    [
+        (ACKS_AT_ONCE, Timing(fills_batches=True), "m1", "m2"),
+        (ACKS_LATE, Timing(fills_batches=True), "m2", "m1"),
+        (SLOW_AT_FIRST, Timing(), "m2", "m2"),
+        (SLOW_AT_FIRST, Timing(fills_batches=True, first_work=2), "m2", "m2"),
+    ],
+    ids=["acked", "in-hand", "slow-this-once", "cold-start"],
 )
 def test_the_charge_is_caught_though_the_earlier_ack_came_at_another_time(
-    session, tmp_path, code, in_baseline, here
+    session, tmp_path, code, timing, in_baseline, here
 ):
-    file = project(tmp_path, code, patience=10)
+    kind = "rabbitmq" if code == SLOW_AT_FIRST else "sqs"  # which pushes m2 to a busy worker
+    file = project(tmp_path, code, kind=kind, patience=10)
     (tmp_path / "orders.jsonl").write_text(MESSAGES)
     config = load_config(file)
 
@@ -43,7 +49,6 @@ def test_the_charge_is_caught_though_the_earlier_ack_came_at_another_time(
         async with environment_for(
             session, with_messages(config, listed_messages(config))
         ) as environment:
-            timing = Timing(fills_batches=code != SLOW_AT_FIRST)
             trial = Trial(environment, WaitOptions(timing, clean=True))
             await trial.start_consumers()
             paused = await trial.pause(Point(in_baseline, Phase.AFTER, Kind.CALL, "payments"))

@@ -124,6 +124,18 @@ def test_timing_is_learned_from_the_longest_gaps():
     assert not learn(history(*job("m1"), *job("m2", 1))).fills_batches
 
 
+def test_a_publish_to_a_tracked_queue_ends_a_gap_like_any_effect():
+    *taken, arrival, publish = history(*TAKEN, "3 enqueue m1.1", "3 publish m1")
+    timing = learn([*taken, replace(arrival, worker=1, origin="m1"), publish])
+    assert (timing.work_gap, timing.works_after_ack) == (2, False)
+
+
+def test_a_cold_start_is_measured_whole_though_more_was_sent_meanwhile():
+    sent = ("2 enqueue m2", "2 deliver m2", "3 enqueue m3", "3 deliver m3")
+    timing = learn(history(*TAKEN, *sent, "3.5 call m1", "9 ack m1", "9 call m2"))
+    assert (timing.work_gap, timing.first_work) == (0.5, 2.5)
+
+
 @pytest.mark.parametrize(
     ("then", "backing_off"),
     [
