@@ -180,12 +180,12 @@ async def hand_to_rival(
         return bool(taken() or parked() or acked() or enough())
 
     async def a_new_one_takes_it() -> bool:
-        await trial.start_workers()
+        await trial.start_worker()
         return await trial.waiter.wait(is_over)
 
     await trial.expire_lease(label)
     if trial.workers == [worker]:
-        await trial.start_workers()
+        await trial.start_worker()
     if trial.broker.traits.reclaims:
         await trial.until(is_over, f"a second worker to get {label}")
     elif not (await trial.waiter.wait(is_over) or (or_to_a_new_one and await a_new_one_takes_it())):

@@ -14,7 +14,6 @@ WORKERS = 4
 
 
 async def concurrency_raise(trial: Trial, at: Point, later: Message) -> None:
-    await trial.start_workers(max(0, WORKERS - len(trial.workers)))
     paused = await pause_ahead_of(trial, at, later)
     await overtake(trial, paused, later)
     trial.fire(f"{later.label} overtook {at.message}, with {len(trial.workers)} workers")
@@ -37,7 +36,7 @@ def plan(baseline: Baseline) -> Iterator[Case]:
             # By its ack a message's work is done, so it cannot be overtaken there.
             if point.message == first.label and point.kind not in ANSWERS:
                 story = partial(concurrency_raise, at=point, later=later)
-                yield Case(f"{point}/{later.label}-first", story)
+                yield Case(f"{point}/{later.label}-first", story, workers=WORKERS)
 
 
 def _overtakers(baseline: Baseline, first: Message) -> Iterator[Message]:

@@ -20,7 +20,7 @@ async def deploy(trial: Trial, at: Point, backlog: Sequence[Message], grace: flo
     paused.resume()
     if not await trial.waiter.wait(gone, grace - slow):
         await trial.kill(paused.worker, f"killed, as it had not stopped after {grace:g} s")
-    await trial.start_workers()
+    await trial.start_worker()
 
 
 @each_kind

@@ -30,7 +30,6 @@ async def in_a_batch(trial: Trial, message: Message) -> None:
 
 
 async def at_once(trial: Trial, at: Point) -> None:
-    await trial.start_workers(max(0, 2 - len(trial.workers)))
     paused = await trial.pause(at)
     await overtake(trial, paused, copy_of(trial, at.message))
     trial.fire(f"{at.message} was sent again while worker {paused.worker} was busy with it")
@@ -47,7 +46,7 @@ def plan(baseline: Baseline) -> Iterator[Case]:
     for message in () if baseline.traits.ordered else baseline.kinds:
         for point in baseline.calls(message):
             if point.phase is Phase.BEFORE and point.message == message.label:
-                yield Case(f"{point}/at-once", partial(at_once, at=point))
+                yield Case(f"{point}/at-once", partial(at_once, at=point), workers=2)
 
 
 FAULT = Fault(

@@ -20,8 +20,6 @@ _AT_A_STORE = (Kind.WRITE, Kind.COMMIT)
 
 
 async def lease_expiry(trial: Trial, at: Point, holds_locks: bool) -> None:
-    if holds_locks:  # a rival's start-up could wait for them
-        await trial.start_workers(max(0, 2 - len(trial.workers)))
     paused = await trial.pause(at)
     trial.mute(paused.worker)
     fault = f"the lease on {at.message} ran out while worker {paused.worker} was busy with it"
@@ -31,7 +29,6 @@ async def lease_expiry(trial: Trial, at: Point, holds_locks: bool) -> None:
 
 
 async def first_wins(trial: Trial, at: Point) -> None:
-    await trial.start_workers(max(0, 2 - len(trial.workers)))
     paused = await trial.pause(at)
     trial.mute(paused.worker)
     rival = trial.aim.trap_rival(paused, at.message)
@@ -83,14 +80,16 @@ def plan(baseline: Baseline) -> Iterator[Case]:
     for point in leased:
         if point.kind is not Kind.DELIVER:
             holds_locks = baseline.trace.is_in_a_transaction(point)
-            yield Case(str(point), partial(lease_expiry, at=point, holds_locks=holds_locks))
+            story = partial(lease_expiry, at=point, holds_locks=holds_locks)
+            # A rival that started mid-job could wait for those locks.
+            yield Case(str(point), story, workers=2 if holds_locks else 1)
     has_claims = baseline.traits.lease or not baseline.traits.reclaims
     for message in baseline.kinds:
         points = list(_starts_of_transactions(baseline, message))
         if baseline.offers(LocksRows) and has_claims and not baseline.config.broker.expire:
             points += filter(None, [baseline.ack(message)])
         for point in points:
-            yield Case(f"{point}/first-wins", partial(first_wins, at=point))
+            yield Case(f"{point}/first-wins", partial(first_wins, at=point), workers=2)
 
 
 FAULT = Fault(

@@ -27,7 +27,7 @@ _LATE, _LATE_SHARE = 5, 0.05
 
 
 async def long_job(trial: Trial, at: Point, timer: BusyTimer, longest: float) -> None:
-    await trial.start_workers()
+    await trial.start_worker()
     first = await trial.pause(at)
     timer = trial.broker.traits.busy_timer or timer
     if timer.soonest > longest and not trial.waiter.quiet.moves:

@@ -17,7 +17,7 @@ from ackcheck.harness.model.steps import Kind, Message, Point
 async def join(trial: Trial, at: Point, batch: Sequence[Message]) -> None:
     paused = await trial.pause(at, batch)
     rebalancing = trial.watch.seen(Kind.REBALANCE)
-    await trial.start_workers(wait=False)
+    await trial.start_worker(wait=False)
     await trial.until(lambda: rebalancing() or trial.all_listening(), "the new worker to join")
     if not rebalancing():
         await trial.until_quiet()
@@ -26,7 +26,6 @@ async def join(trial: Trial, at: Point, batch: Sequence[Message]) -> None:
 
 
 async def leave(trial: Trial, at: Point, batch: Sequence[Message]) -> None:
-    await trial.start_workers(max(0, 2 - len(trial.workers)))
     paused = await trial.pause(at, batch)
     rebalancing = trial.watch.seen(Kind.REBALANCE)
     trial.fire(f"worker {paused.worker} was told to leave while it was busy with {at.message}")
@@ -42,7 +41,7 @@ def plan(baseline: Baseline, message: Message) -> Iterator[Case]:
     at = mid_job(baseline, message)[-1]
     batch = baseline.backlog(message, message.entity)
     yield Case(f"{message.label}/join", partial(join, at=at, batch=batch))
-    yield Case(f"{message.label}/leave", partial(leave, at=at, batch=batch))
+    yield Case(f"{message.label}/leave", partial(leave, at=at, batch=batch), workers=2)
 
 
 FAULT = Fault(

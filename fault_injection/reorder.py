@@ -12,7 +12,6 @@ from ackcheck.harness.model.steps import Message, Point
 
 
 async def redelivered(trial: Trial, at: Point, later: Message) -> None:
-    await trial.start_workers(max(0, 2 - len(trial.workers)))
     paused = await pause_ahead_of(trial, at, later)
     await overtake(trial, paused, later)
     trial.fire(f"{later.label} was done before {at.message} came again")
@@ -30,7 +29,6 @@ async def refused(trial: Trial, at: Point, later: Message) -> None:
 
 async def overtaken(trial: Trial, at: Point, later: Message) -> None:
     """Pushed together, the two would race to the call, and a key cannot tell whose it is."""
-    await trial.start_workers(max(0, 2 - len(trial.workers)))
     paused = await pause_ahead_of(trial, at, later)
     await overtake(trial, paused, later)
     trial.mute(paused.worker, False)
@@ -47,11 +45,12 @@ def plan(baseline: Baseline) -> Iterator[Case]:
         calls = baseline.calls(first)
         if not baseline.traits.ordered:
             story = partial(redelivered, at=(calls or baseline.points(first))[0], later=later)
-            cases.append(Case(f"{first.label}/redelivered-after-{later.label}", story))
+            cases.append(Case(f"{first.label}/redelivered-after-{later.label}", story, workers=2))
         if calls and baseline.config.broker.max_attempts != 1:
             races = baseline.consumer_at(calls[0]).push and not baseline.traits.ordered
             story = partial(overtaken if races else refused, at=calls[0], later=later)
-            cases.append(Case(f"{first.label}/refused-ahead-of-{later.label}", story))
+            name = f"{first.label}/refused-ahead-of-{later.label}"
+            cases.append(Case(name, story, workers=2 if races else 1))
     if not cases:
         raise NotApplicable("the broker keeps an entity's order, and no call can be made to fail")
     yield from cases

@@ -27,7 +27,7 @@ _ROUNDING = 0.5
 async def slow_dependency(
     trial: Trial, at: Point, backlog: Sequence[Message], job: float, lease: float
 ) -> None:
-    [rival] = await trial.start_workers()
+    rival = await trial.start_worker()
     # So that one worker prefetches the whole backlog. A partition's owner must not be kept from it.
     trial.mute(rival, not (isinstance(trial.broker, Assigns) and trial.broker.traits.ordered))
     paused, slowed = await trial.pause(at, backlog), set[str]()
@@ -58,7 +58,7 @@ async def slow_dependency(
 
 async def on_the_clock(trial: Trial, at: Point, job: float) -> None:
     """A framework keeps its lease by the trial's clock, so nothing need be scaled."""
-    await trial.start_workers()
+    await trial.start_worker()
     paused = await trial.pause(at)
     await trial.waiter.pass_time(job, lambda: not trial.waiter.quiet.moves)
     if not trial.waiter.quiet.moves:

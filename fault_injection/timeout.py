@@ -41,7 +41,7 @@ async def mid_batch(trial: Trial, at: Point, backlog: Sequence[Message], warning
 
 async def every_time(trial: Trial, at: Point) -> None:
     """Two attempts run out of time, and only then does either get its answer."""
-    await trial.start_workers()
+    await trial.start_worker()
     first = await trial.pause(at)
     second = trial.aim.trap(lambda point: replace(point, nth=at.nth) == at)
     trial.mute(first.worker)

@@ -195,7 +195,7 @@ class ConsumerRun:
         self, baseline: Baseline, selection: Selection, results: PartialResult
     ) -> list[tuple[str, Fault, Case]]:
         """Enters the trials in the order of the reports, and gives them in that of starting."""
-        cases, names = {}, defaultdict[str, dict[str, str]](dict)
+        cases, by_fault = {}, defaultdict[str, dict[str, Case]](dict)
         for fault in selection.faults:
             prefix = f"{self._prefix}/{fault.name}"
             try:
@@ -208,8 +208,8 @@ class ConsumerRun:
             for trial_id in filter(selection.wants, planned):
                 results.trials[trial_id] = None
                 cases[trial_id] = (trial_id, fault, planned[trial_id])
-                names[fault.name][trial_id] = planned[trial_id].name
-        return [cases[trial_id] for trial_id in starting_order(names, selection)]
+                by_fault[fault.name][trial_id] = planned[trial_id]
+        return [cases[trial_id] for trial_id in starting_order(by_fault, selection)]
 
     def _id(self, fault: Fault, case: Case) -> str:
         return f"{self._prefix}/{fault.name}/{case.name}"

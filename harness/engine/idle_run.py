@@ -38,7 +38,7 @@ async def _replace_workers(environment: Environment, trial: Trial, politely: boo
     for worker in environment.supervisor.live:
         gone = trial.dismiss(worker.number, "deploy") if politely else None
         if gone and await trial.waiter.wait(gone, trial.waiter.patience):
-            await trial.start_workers(consumer=worker.role)
+            await trial.start_consumers()
         else:
             worker.leaving = False
             await trial.kill(worker.number, "killed while idle")

@@ -1,7 +1,8 @@
 """The order in which trials start, so that a run which is cut short has tried what matters most.
 
 Last time's failures lead. Then the faults take turns, the likeliest first, and each offers the
-trial that is least like those it has had.
+trial that is least like those it has had. A run that is not meant to be cut short is then sorted
+for speed.
 """
 
 import random
@@ -10,6 +11,7 @@ from collections.abc import Iterator, Mapping
 from itertools import chain, zip_longest
 
 from ackcheck.harness.engine.selection import Selection
+from ackcheck.harness.faults.plan import Case
 
 LIKELIEST = (
     "kill-before-ack",
@@ -27,27 +29,35 @@ LIKELIEST = (
 _AFTER_AN_EFFECT = ("after-call", "after-commit", "after-publish", "after-write")
 
 
-def starting_order(names: Mapping[str, Mapping[str, str]], selection: Selection) -> list[str]:
-    """`names` has, for each fault, its trials' ids with the name of each one's case."""
+def starting_order(cases: Mapping[str, Mapping[str, Case]], selection: Selection) -> list[str]:
+    """`cases` has each fault's by their trials' ids."""
+    by_id = {trial_id: own[trial_id] for own in cases.values() for trial_id in own}
     if selection.seed is not None:
-        shuffled = list(chain.from_iterable(names.values()))
+        shuffled = list(by_id)
         random.Random(selection.seed).shuffle(shuffled)
         return shuffled
-    faults = [fault for fault in dict.fromkeys([*LIKELIEST, *names]) if fault in names]
-    rounds = zip_longest(*(_most_different_first(names[fault]) for fault in faults))
-    ids = filter(None, chain.from_iterable(rounds))
+    faults = [fault for fault in dict.fromkeys([*LIKELIEST, *cases]) if fault in cases]
+    rounds = zip_longest(*(_most_different_first(cases[fault]) for fault in faults))
+    ids = list(filter(None, chain.from_iterable(rounds)))
+    if not (selection.fail_fast or selection.budget):
+        ids.sort(key=lambda trial_id: _place(by_id[trial_id]))
     return sorted(ids, key=lambda trial_id: not selection.failed_last_time(trial_id))
 
 
-def _most_different_first(names: Mapping[str, str]) -> Iterator[str]:
+def _place(case: Case) -> tuple[bool, int, str]:
+    """First those with a broker of their own, which wait long. Then workers need only be added."""
+    return not case.needs_fresh_workers, case.workers, case.consumer if case.workers > 1 else ""
+
+
+def _most_different_first(cases: Mapping[str, Case]) -> Iterator[str]:
     """A name is a message, and then what is done to it, as in `m1/after-call-payments`."""
     left: dict[str, list[str]] = {}
-    for trial_id, name in names.items():
-        left.setdefault(name.partition("/")[2], []).append(trial_id)
+    for trial_id, case in cases.items():
+        left.setdefault(case.name.partition("/")[2], []).append(trial_id)
     tried = Counter[str]()
 
     def message(trial_id: str) -> str:
-        return names[trial_id].partition("/")[0]
+        return cases[trial_id].name.partition("/")[0]
 
     while left:
         for what in sorted(left, key=lambda what: not what.startswith(_AFTER_AN_EFFECT)):

@@ -58,7 +58,6 @@ class Reuse:
             rig.start = await Start.of(rig.environment)
 
     def may_keep(self, rig: Rig) -> bool:
-        """What a worker writes of itself, such as a heartbeat, would be put back to another's."""
         launcher, journal = self._launcher, rig.environment.journal
         if (
             not rig.start
@@ -66,13 +65,21 @@ class Reuse:
             or journal.why_still != launcher.why_fixed
         ):
             return False
-        return rig.start.has_its_workers or not (launcher.idle.rows or launcher.background.steps)
+        return rig.start.has_its_workers or self._are_alike()
+
+    def wanted(self, case: Case) -> dict[str, int]:
+        """Those that it would start before any message is sent may as well be there already."""
+        return {case.consumer: case.workers} if self._are_alike() else {}
 
     def note(self, fault: Fault, on_used_workers: bool, passed: bool) -> None:
         if on_used_workers:
             self._credit += 1 if passed else -1
         elif not passed:
             self._failing.add(fault.name)
+
+    def _are_alike(self) -> bool:
+        """What a worker writes of itself, such as a heartbeat, would be put back to another's."""
+        return not (self._launcher.idle.rows or self._launcher.background.steps)
 
     def _suits(self, case: Case) -> bool:
         pays = self._is_on and self._credit >= 0

@@ -1,6 +1,6 @@
 """An environment with all that it holds, which can outlast one trial."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass, field
 
@@ -27,12 +27,15 @@ class Rig:
     is_kept: bool = False
     """Set it to leave them running for the next."""
 
-    async def trial(self, options: WaitOptions) -> Trial:
-        """Raises `Inconclusive` if it is used, and cannot be put back as it started."""
+    async def trial(self, options: WaitOptions, wanted: Mapping[str, int] | None = None) -> Trial:
+        """Raises `Inconclusive` if it is used, and cannot be put back as it started.
+
+        Workers that the last trial added stay, up to the number that is `wanted` of a consumer.
+        """
         options = self.complete(options)
         if self.is_used:
             assert self.start
-            await self.start.go_back(Waiter(self.environment, options))
+            await self.start.go_back(Waiter(self.environment, options), wanted or {})
         return Trial(self.environment, options)
 
     async def close(self) -> None:

@@ -78,7 +78,7 @@ class Runner:
         environment, reference, at_rest = rig.environment, self._reference, None
         if rig.is_used:
             await self._reuse.prove(rig)
-        trial = await rig.trial(WaitOptions(reference.timing))
+        trial = await rig.trial(WaitOptions(reference.timing), self._reuse.wanted(case))
         if swept := Swept(environment.config, reference.clean, reference.profile.ownership):
             _show_states(environment, trial, swept)
 

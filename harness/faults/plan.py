@@ -57,6 +57,9 @@ class Case:
     sequels: Callable[["Case", Sequence[Event]], Iterable["Case"]] = lambda case, events: ()
     """Given how it went, the trials that add one more fault to it. Each name starts with its."""
 
+    consumer: str = CONSUMER
+    workers: int = 1
+    """That consumer has at least so many before the story begins. They may be used ones."""
     lease: float | None = None
     """The broker gets this lease, and its real timer is waited for."""
     heartbeat: int | None = None
@@ -91,6 +94,7 @@ class Case:
 
     async def play(self, trial: Trial) -> None:
         """Tell its story to workers that have started, and come to rest."""
+        await trial.scale_up({self.consumer: self.workers})
         with trial.waiter.in_real_time() if self.lease or self.heartbeat else nullcontext():
             await self.story(trial)
         await trial.finish()

@@ -26,11 +26,11 @@ def in_every_stage(fault: Fault) -> Fault:
 def _plan(fault: Fault, baseline: Baseline) -> list[Case]:
     cases = _or_why_not(fault, baseline, CONSUMER)
     for stage in baseline.config.consumers:
-        view = baseline.of_stage(stage)
+        view, consumer = baseline.of_stage(stage), reader_of(baseline.config, stage)
         for case in _or_why_not(fault, view, stage):
             story = partial(_in_stage, story=case.story, baseline=view)
             name = case.name if case.why_not else f"{stage}/{case.name}"
-            cases.append(replace(case, name=name, story=story))
+            cases.append(replace(case, name=name, story=story, consumer=consumer))
     reasons = {case.why_not for case in cases}
     if cases and None not in reasons and len(reasons) == 1:
         raise NotApplicable(cases[0].why_not)

@@ -1,7 +1,7 @@
 """What a fault can do to a running trial. A fault is a short story told in these verbs."""
 
 import signal
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 
@@ -71,15 +71,20 @@ class Trial:
         return [worker.number for worker in self._supervisor.live if worker.role == self.consumer]
 
     async def start_consumers(self) -> None:
-        for name, consumer in consumers_of(self._environment.config).items():
-            await self.start_workers(consumer.workers, wait=False, consumer=name)
+        await self.scale_up(
+            {n: c.workers for n, c in consumers_of(self._environment.config).items()}
+        )
+
+    async def scale_up(self, workers: Mapping[str, int]) -> None:
+        """Have each of these consumers poll with at least so many."""
+        for name, count in workers.items():
+            for _ in range(count - sum(worker.role == name for worker in self._supervisor.live)):
+                self._supervisor.add(name)
         await self.until(self.all_listening, "the new workers to poll")
 
-    async def start_workers(
-        self, count: int = 1, wait: bool = True, consumer: str | None = None
-    ) -> list[int]:
-        """Start more workers and, by default, wait until they poll."""
-        started = [self._supervisor.add(consumer or self.consumer).number for _ in range(count)]
+    async def start_worker(self, wait: bool = True) -> int:
+        """Start one more and, by default, wait until it polls."""
+        started = self._supervisor.add(self.consumer).number
         if wait:
             await self.until(self.all_listening, "the new workers to poll")
         return started

@@ -40,10 +40,10 @@ class Start:
         """None has been replaced since."""
         return set(self.workers) <= set(_live(self.environment))
 
-    async def go_back(self, waiter: Waiter) -> None:
+    async def go_back(self, waiter: Waiter, wanted: Mapping[str, int]) -> None:
         """Raises `Inconclusive` if it cannot."""
         environment, journal = self.environment, self.environment.journal
-        if extra := environment.supervisor.end_the_extra():
+        if extra := environment.supervisor.end_the_extra(wanted):
             try:
                 await waiter.wait(lambda: all(worker.gone for worker in extra))
                 session = environment.broker.traits.session  # a group waits so long for them

@@ -5,7 +5,7 @@ import pytest
 from ackcheck import load_config
 from ackcheck._session import Session
 from ackcheck.harness.config.schema import BROKER_KINDS
-from ackcheck.harness.model.steps import Marker
+from ackcheck.harness.model.steps import Kind, Marker
 from ackcheck.suites.reference import reference_config
 from tests.projects import project
 from tests.support import assert_caught, needs_sandbox, run
@@ -45,6 +45,19 @@ def test_on_each_broker_every_trial_but_the_first_has_used_workers(session, kind
     result.assert_passed()
     assert len(used(result)) == len(result.trials) - 1 > 0
     assert all(0 <= trial.history[0].at < 1 for trial in result.trials if trial.id in used(result))
+
+
+@pytest.mark.parametrize("kind", ["rabbitmq", "sqs"])
+def test_workers_that_a_trial_begins_with_are_started_once(session, kind):
+    result = run(session, reference_config("correct", kind), "concurrency-raise", "duplicate")
+    result.assert_passed()
+    workers = {
+        trial.id: {event.worker for event in trial.history if event.kind is Kind.READY}
+        for trial in result.trials
+    }
+    assert {len(workers[each]) for each in workers if "concurrency-raise" in each} == {4}
+    assert {len(workers[each]) for each in workers if "afterwards" in each} == {1}
+    assert set().union(*workers.values()) == {1, 2, 3, 4}
 
 
 def test_a_failure_is_told_from_fresh_workers_and_no_verdict_changes(session, tmp_path):
