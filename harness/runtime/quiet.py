@@ -29,7 +29,6 @@ class Quiet:
         self._quiet_at: int | None = None
         self._events, self._news_at = 0, time.monotonic()
         self._outside_since: float | None = None
-        self._found_inside: set[int] = set()
 
     @property
     def moves(self) -> bool:
@@ -132,9 +131,9 @@ class Quiet:
 
     def _far_worker(self) -> str | None:
         for worker in self._environment.supervisor.live:
-            if worker.number in self._found_inside or not worker.port.listeners or worker.player:
+            if worker.found_inside or not worker.port.listeners or worker.player:
                 continue
             if worker.process and not worker.process.connections():
                 return "the worker is not a child of its command, as in a container"
-            self._found_inside.add(worker.number)
+            worker.found_inside = True
         return None

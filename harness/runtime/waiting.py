@@ -225,9 +225,10 @@ class Waiter:
         excused = environment.supervisor.starting or self.quiet.waits_for_the_broker()
         if progress != self._progress or excused or (timed and not self.quiet.moves):
             self._progress, self._progress_seen = progress, now
+        if (busy := now - self._progress_seen) <= environment.config.consumer.start_timeout:
+            return
         limit = thresholds.PATIENCES_WITHOUT_PROGRESS * self.patience
-        limit += environment.config.consumer.start_timeout
-        if now - self._progress_seen > limit:
+        if busy > (limit := limit + environment.config.consumer.start_timeout):
             last = self._journal.history.events[-1]
             raise Inconclusive(
                 f"the workers never went idle: for {limit:.0f} s they kept busy and finished "

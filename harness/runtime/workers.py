@@ -59,6 +59,8 @@ class Worker:
     requests: Requests | None = None
     held: bool = False
     """Its start is put off, as a supervisor does with one that keeps exiting."""
+    found_inside: bool = False
+    """Its connections have been seen among its command's processes, so it is in no container."""
     gone: bool = False
 
     @property
