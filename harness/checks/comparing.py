@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+from ackcheck.harness.checks.leases import is_lapsed_lease
 from ackcheck.harness.checks.links import BrokenLink, broken_links
 from ackcheck.harness.checks.moments import Moments, offset_of, same_time
 from ackcheck.harness.config.schema import onward_state, states_of
@@ -113,7 +114,9 @@ class Comparison:
             if absent and (not named or life <= self._runs[1].seconds + self._runs[1].later):
                 return True
         if mismatch.difference.instead_of is not None:
-            return False
+            was, now = mismatch.was, mismatch.now
+            lapsed = is_lapsed_lease(mismatch.difference, self._moments[1], self._profile.given)
+            return bool(lapsed and was and now and not self._off_time(was, now))
         fading = self._fading[mismatch.is_missing][mismatch.table, mismatch.row.text]
         return fading >= abs(mismatch.difference.expected - mismatch.difference.actual)
 

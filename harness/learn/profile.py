@@ -65,6 +65,12 @@ class Profile:
         return Patterns(messages_of(self.config))
 
     @cached_property
+    def given(self) -> Given:
+        messages = messages_of(self.config)
+        texts = (f"{m.body.decode(errors='replace')} {m.key} {m.headers}" for m in messages)
+        return Given("\n".join(texts))
+
+    @cached_property
     def _unmasked(self) -> "Profile":
         return replace(self, masks=dict.fromkeys(self.masks, ()))  # so the same lists stay whole
 
@@ -146,15 +152,13 @@ class Profile:
 
 
 def learn_profile(config: Config, first: CleanRun, others: Sequence[CleanRun]) -> Profile:
-    runs, messages, settings = [first, *others], messages_of(config), states_of(config)
+    runs, settings = [first, *others], states_of(config)
     initial, *states = narrowed(first.initial, *(run.seen.state for run in runs))
-    given = Given(
-        "\n".join(f"{m.body.decode(errors='replace')} {m.key} {m.headers}" for m in messages)
-    )
     untapped = bool(first.untapped) or any(state.command for state in settings.values())
     profile = Profile(
         config, Ownership.of(config, first.initial, first.seen.state), untapped=untapped
     )
+    given = profile.given
     fresh = {
         name
         for name, state in settings.items()
