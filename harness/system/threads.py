@@ -11,6 +11,7 @@ CAN_WATCH = os.path.exists("/proc/self/schedstat")
 _BLOCKED = b"SZXI"
 """Not R, which may be waiting for a core; D, which waits for a disk; or T, which is frozen."""
 _TGKILL = {"x86_64": 234, "aarch64": 131}.get(platform.machine(), -1)
+_EXIT_SIGNAL, _FEW = 35, 64
 _libc = ctypes.CDLL(None)
 
 
@@ -81,7 +82,8 @@ class Family:
         self._roots: set[int] = set()
         self._seen: set[str] = set()
         self._cpu_of_ended = 0
-        self._last_id, self._last_id_when_still = b"", b"none"
+        self._last_id = 0
+        self._last_id_when_still: int | None = None
         """While all stand still, none is half way through starting another."""
         self._last_to_move: Thread | None = None
 
@@ -96,14 +98,14 @@ class Family:
     def follow(self, roots: Collection[int]) -> None:
         """Find the processes and threads that have come or gone."""
         with open("/proc/loadavg", "rb", buffering=0) as file:  # it ends with the latest id given
-            self._last_id = file.read().rpartition(b" ")[2]
+            self._last_id = int(file.read().rpartition(b" ")[2])
         if not self._roots.issuperset(roots):
             self._seen.clear()
+            self._last_id_when_still = None
         elif self._last_id == self._last_id_when_still and not self._any_gone():
             return
         self._roots = set(roots)
-        before, self._seen = self._seen, set(os.listdir("/proc"))
-        self._adopt([int(name) for name in self._seen - before if name.isdecimal()])
+        self._adopt(self._maybe_new())
         for member in list(self.members.values()):
             self._list_threads(member)
 
@@ -131,13 +133,23 @@ class Family:
     def _any_gone(self) -> bool:
         return not all(thread.ran for thread in self.threads())
 
+    def _maybe_new(self) -> Collection[int]:
+        """Ids are given in turn, and to try a few is quicker than to list every process."""
+        since = self._last_id_when_still
+        if since is not None and 0 <= self._last_id - since <= _FEW:
+            self._seen.clear()
+            return range(since + 1, self._last_id + 1)
+        before, self._seen = self._seen, set(os.listdir("/proc"))
+        return [int(name) for name in self._seen - before if name.isdecimal()]
+
     def _adopt(self, pids: Collection[int]) -> None:
         """A process belongs by its parent or, once that has gone, by its session."""
         others = {}
         for pid in set(pids) - self.members.keys():
             with suppress(OSError, IndexError), open(f"/proc/{pid}/stat", "rb") as file:
                 fields = file.read().rpartition(b")")[2].split()
-                others[pid] = int(fields[1]), int(fields[3])
+                if fields[_EXIT_SIGNAL] != b"-1":  # or it is only a thread
+                    others[pid] = int(fields[1]), int(fields[3])
         while found := {
             pid: root for pid, links in others.items() if (root := self._root_of(pid, *links))
         }:
