@@ -54,7 +54,7 @@ a thread may read the time before one and send after it. Others time a fetch clo
 
 @dataclass(frozen=True)
 class _Answered:
-    body: Body
+    question: object
     reply: Body
     changes: int
     at: float
@@ -75,9 +75,12 @@ class Call:
         """For a request that the server answers at once."""
         return await self._conversation.forward(self.request, body)
 
-    async def repeat(self, body: Body) -> Body:
-        """The same, for one that an idle client sends again and again, to the same effect."""
-        return await self._conversation.repeat(self.request, body)
+    async def repeat(self, body: Body, question: object = None) -> Body:
+        """The same, for one that an idle client sends again and again, to the same effect.
+
+        `question` is what makes two the same, if that is less than the whole body.
+        """
+        return await self._conversation.repeat(self.request, body, question or body)
 
     async def wait(self, body: Body) -> Body:
         """For one that the server keeps until other clients act. Give up if its sender does."""
@@ -118,6 +121,8 @@ class Conversation:
         self._hung_up = asyncio.Event()
         self._reported: set[str] = set()
         self._last: dict[str, _Answered] = {}
+        self._written: dict[str, tuple[Body, bytes]] = {}
+        """The last reply of each kind, with its bytes. An idle client gets it again and again."""
         self._holding = False
 
     async def run(self) -> None:
@@ -130,13 +135,14 @@ class Conversation:
             if request.api not in _READS:
                 self._cluster.changed()
 
-    async def repeat(self, request: Request, body: Body) -> Body:
+    async def repeat(self, request: Request, body: Body, question: object) -> Body:
         last, changes, now = self._last.get(request.api), self._cluster.changes, time.monotonic()
-        if last and last.changes == changes and now - last.at < _FRESH and last.body == body:
+        last = last if last and last.question == question else None
+        if last and last.changes == changes and now - last.at < _FRESH:
             return last.reply
         reply = await self._exchange(request, body)
-        self._last[request.api] = _Answered(body, reply, changes, now)
-        if request.api not in _READS and not (last and (last.body, last.reply) == (body, reply)):
+        self._last[request.api] = _Answered(question, reply, changes, now)
+        if request.api not in _READS and not (last and last.reply == reply):
             self._cluster.changed()
         return reply
 
@@ -223,7 +229,9 @@ class Conversation:
                 await self._cluster.ensure(name)
         handler = self._handlers.get(request.api, self._pass_on)
         if (reply := await handler(Call(request, self))) is not None:
-            await self._link.to_worker(request.write_reply(self._readdressed(reply)))
+            if self._written.get(request.api, (None,))[0] is not reply:
+                self._written[request.api] = reply, wire.encoded(self._readdressed(reply))
+            await self._link.to_worker(request.write_reply(self._written[request.api][1]))
 
     def _topics_wanted(self, request: Request) -> Sequence[str | None]:
         body = request.body

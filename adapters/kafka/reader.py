@@ -32,6 +32,8 @@ class Reader:
         self._cluster, self._log, self._groups = cluster, log, groups
         self._sent = Offsets()
         self._revocations = 0
+        self._sound: Body = None
+        """The last reply to a fetch that had no error. An idle client gets it again and again."""
         self._resetting: set[Partition] = set()
         """The worker has been told that these have no offset, and has not fetched them since."""
 
@@ -136,14 +138,22 @@ class Reader:
         def has_changed() -> bool:
             return self._cluster.changes != seen
 
-        waits = True
+        # Some clients shuffle their partitions for each fetch.
+        parts = {(self._cluster.name_of(t), part) for t in body.topics for part in t.partitions}
+        question, waits = (replace(body, topics=()), parts), True
         while True:
             seen = self._cluster.changes
-            reply = await call.repeat(body)
+            reply = await call.repeat(body, question)
             size = sum(len(p.records or b"") for t in reply.responses for p in t.partitions)
-            if not waits or size >= body.min_bytes or any(wire.errors_in(reply)):
+            if not waits or size >= body.min_bytes or self._has_errors(reply):
                 return reply
             waits = await call.hold(since, has_changed)
+
+    def _has_errors(self, reply: Body) -> bool:
+        if reply is not self._sound and any(wire.errors_in(reply)):
+            return True
+        self._sound = reply
+        return False
 
     async def _deliver(self, found: Sequence[tuple[Partition, records.Record]]) -> None:
         labels, again, old, started = [], [], [], set()

@@ -98,7 +98,7 @@ class Request:
         return cls(APIS[key], header, _read(kind, frame, size)[0])
 
     def write(self, body: Body) -> bytes:
-        return _frame(self.header, body)
+        return _frame(encoded(self.header), encoded(body))
 
     def reply(self, **values: Any) -> Body:
         return build(self._reply_kind, values)
@@ -109,8 +109,9 @@ class Request:
             raise ValueError(f"the reply to {self.api} belongs to another request")
         return _read(self._reply_kind, frame, size)[0]
 
-    def write_reply(self, reply: Body) -> bytes:
-        return _frame(reply.__header_schema__(correlation_id=self.header.correlation_id), reply)
+    def write_reply(self, reply: bytes) -> bytes:
+        header = self._reply_kind.__header_schema__(correlation_id=self.header.correlation_id)
+        return _frame(encoded(header), reply)
 
     @property
     def _reply_kind(self) -> Any:
@@ -175,7 +176,7 @@ def ask_for_older_versions(correlation_id: int) -> bytes:
     asked = Request.of("api_versions", 0)
     own = {"api_key": asked.body.__api_key__, "max_version": max(schema_name_map[asked.api])}
     reply = asked.reply(error_code=ErrorCode.unsupported_version, api_keys=[own])
-    return _frame(reply.__header_schema__(correlation_id=correlation_id), reply)
+    return _frame(encoded(reply.__header_schema__(correlation_id=correlation_id)), encoded(reply))
 
 
 def subscription(metadata: bytes) -> tuple[set[str], set[Partition]]:
@@ -211,11 +212,14 @@ def _read(kind: Any, data: bytes, offset: int) -> tuple[Body, int]:
         raise ValueError(f"cannot read a {kind.__name__}: {type(error).__name__}") from None
 
 
-def _frame(*entities: Body) -> bytes:
+def encoded(entity: Body) -> bytes:
     buffer = io.BytesIO()
-    for entity in entities:
-        entity_writer(entity.__class__)(buffer, entity)
-    return buffer.tell().to_bytes(4) + buffer.getvalue()
+    entity_writer(entity.__class__)(buffer, entity)
+    return buffer.getvalue()
+
+
+def _frame(header: bytes, body: bytes) -> bytes:
+    return (len(header) + len(body)).to_bytes(4) + header + body
 
 
 def _zero(kafka_type: str | None, annotation: Any) -> Any:
