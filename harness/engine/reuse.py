@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from ackcheck.harness.checks.comparing import Comparison
 from ackcheck.harness.config.schema import messages_of
-from ackcheck.harness.engine.launcher import Launcher
+from ackcheck.harness.engine.launcher import Launcher, Outcome
 from ackcheck.harness.engine.reference import Reference
 from ackcheck.harness.engine.rig import Rig
 from ackcheck.harness.faults.plan import Case, Fault
@@ -15,6 +15,7 @@ from ackcheck.harness.faults.trial import Trial
 from ackcheck.harness.model import thresholds
 from ackcheck.harness.model.errors import Inconclusive
 from ackcheck.harness.model.observation import Observation
+from ackcheck.harness.model.results import Verdict
 from ackcheck.harness.model.steps import Point
 from ackcheck.harness.model.trace import Trace
 from ackcheck.harness.runtime.start import Start
@@ -31,11 +32,13 @@ class Reuse:
         self._is_on = not reference.profile.holds_positions(reference.clean.seen.state)
         self._is_proven = self._is_being_tried = False
         self._credit = _CREDIT
-        self._failing: set[str] = set()
+        self._last: dict[str, Verdict] = {}
+        """For each fault, its last verdict on fresh workers. A failure stays."""
 
     def claim(self, fault: Fault, case: Case) -> bool:
         """Whether it gets used workers. The first to get any must `prove` them."""
-        if not self._suits(case) or self._is_being_tried or fault.name in self._failing:
+        may_pass = self._last.get(fault.name, Verdict.PASS) is Verdict.PASS
+        if not (self._suits(case) and may_pass) or self._is_being_tried:
             return False
         self._is_being_tried = not self._is_proven
         return True
@@ -71,11 +74,13 @@ class Reuse:
         """Those that it would start before any message is sent may as well be there already."""
         return {case.consumer: case.workers} if self._are_alike() else {}
 
-    def note(self, fault: Fault, on_used_workers: bool, passed: bool) -> None:
+    def note(self, fault: Fault, on_used_workers: bool, outcome: Outcome) -> None:
+        """A trial that ended before its fault has cost little."""
+        verdict = outcome.judgement.verdict
         if on_used_workers:
-            self._credit += 1 if passed else -1
-        elif not passed:
-            self._failing.add(fault.name)
+            self._credit += 1 if verdict is Verdict.PASS else -outcome.fired
+        elif self._last.get(fault.name) is not Verdict.FAIL:
+            self._last[fault.name] = verdict
 
     def _are_alike(self) -> bool:
         """What a worker writes of itself, such as a heartbeat, would be put back to another's."""

@@ -49,10 +49,10 @@ class Runner:
             return on_used
 
         outcome = await self._trial(fault, case, claim_used)
-        self._reuse.note(fault, on_used, outcome.judgement.verdict is Verdict.PASS)
+        self._reuse.note(fault, on_used, outcome)
         if on_used and outcome.judgement.verdict is not Verdict.PASS:
             outcome = await self._trial(fault, case, lambda: False)
-            self._reuse.note(fault, False, outcome.judgement.verdict is Verdict.PASS)
+            self._reuse.note(fault, False, outcome)
         return outcome
 
     async def lines(self, case: Case, events: Sequence[Event]) -> Lines:

@@ -25,7 +25,9 @@ class Quiet:
         self.held = False
         """The clock could move, and a fault wants real time."""
         self.stirred_at = self._looked_at = self._heard_at = time.monotonic()
-        self._heard = self._silence = self._unseen = self._cpu = 0.0
+        self._heard = self._silence = self._unseen = 0.0
+        self._cpu: float | None = None
+        self._calm_at = time.monotonic()
         self._quiet_at: int | None = None
         self._events, self._news_at = 0, time.monotonic()
         self._outside_since: float | None = None
@@ -52,14 +54,14 @@ class Quiet:
         self._heard, self._silence, self._unseen = self._ledger.last_activity, 0, 0
         self.stirred_at = self._looked_at = time.monotonic()
         self._outside_since = None
-        self._cpu = self._clock.cpu_seconds()
+        self._cpu, self._calm_at = None, time.monotonic()
 
     async def look(self, pausing: bool = False) -> bool:
         """While a delivery is `pausing`, the broker may have more that it cannot hand over."""
         self._quiet_at = None
         self.silence()
         if self._environment.supervisor.changing or self.waits_for_the_broker():
-            self._cpu, self._news_at = self._clock.cpu_seconds(), time.monotonic()
+            self._cpu, self._news_at = None, time.monotonic()
             self._clock.oversleep(False)
             return False
         events = len(self._journal.history.events)
@@ -68,8 +70,8 @@ class Quiet:
             quiet = await self._clock.is_quiet(lambda: True)
         else:
             quiet = await self._clock.is_quiet(lambda: self._nothing_in_flight(pausing))
-        now, cpu = time.monotonic(), self._clock.cpu_seconds()
-        if not quiet and cpu - self._cpu > self._patience:
+        now = time.monotonic()
+        if not quiet and now - self._calm_at > _LONGEST_BETWEEN_LOOKS and self._spins():
             self.stop_clock(NEVER_IDLE)
         quiet = quiet or self._journal.why_still == NEVER_IDLE
         passed, self._looked_at = min(now - self._looked_at, _LONGEST_BETWEEN_LOOKS), now
@@ -77,7 +79,7 @@ class Quiet:
             self.stirred_at = now if self.moves and not self._outside_since else self.stirred_at
             return False
         self._silence += self._unseen if self.moves else passed
-        self._unseen, self._cpu, self._quiet_at = 0, cpu, events
+        self._unseen, self._cpu, self._calm_at, self._quiet_at = 0, None, now, events
         return True
 
     async def skip(self, seconds: float) -> None:
@@ -105,6 +107,12 @@ class Quiet:
         ):
             why = "timers were really waited for, up to run.patience"
             self._journal.record(Event(Kind.NOTE, detail=why, marker=Marker.CLOCK_STILL))
+
+    def _spins(self) -> bool:
+        """Whether it has used CPU for all of patience, since it was first asked."""
+        cpu = self._clock.cpu_seconds()
+        self._cpu = cpu if self._cpu is None else self._cpu
+        return cpu - self._cpu > self._patience
 
     def _calm_pollers(self, events: int) -> None:
         """Several that poll often, on a busy machine, are never all asleep at one instant."""
