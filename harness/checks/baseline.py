@@ -30,10 +30,18 @@ from ackcheck.harness.config.schema import (
 from ackcheck.harness.learn.clean_run import CleanRun
 from ackcheck.harness.learn.idle import Idle
 from ackcheck.harness.learn.profile import Profile
-from ackcheck.harness.learn.whole_store import NAME, as_pattern
+from ackcheck.harness.learn.whole_store import NAME, as_pattern, split
 from ackcheck.harness.model.ledger import Ledger, Status
 from ackcheck.harness.model.results import Finding, FindingKind, Verdict
-from ackcheck.harness.model.rows import Reading, Row, differences, plain_row, text_of, without
+from ackcheck.harness.model.rows import (
+    Reading,
+    Row,
+    differences,
+    payload,
+    plain_row,
+    text_of,
+    without,
+)
 from ackcheck.harness.model.seeds import touched
 from ackcheck.harness.model.steps import Kind, Marker
 from ackcheck.harness.system.redaction import shortened
@@ -198,7 +206,27 @@ def _unusable(config: Config, run: CleanRun) -> str | None:
             f"It may be talking to the real one, so no fault was run. Pass it {{{name}_url}} "
             f"through consumer.env, or take {shown} out of the config"
         )
+    if place := _only_passes_on_to(config, run):
+        return (
+            f"the consumer sends every message on to {place} as it came, and writes to no store. "
+            f"If that is where it puts what it cannot handle, check that it knows these messages. "
+            f"If that is its job, add a message that it treats otherwise. {clues(events)}".rstrip()
+        )
     return None
+
+
+def _only_passes_on_to(config: Config, run: CleanRun) -> str | None:
+    """Where it has a store to write, that may be a dead-letter topic, and no job was ever done."""
+    onward, files = onward_state(config), files_state(config)
+    stores = {n for n, s in config.stores.items() if s is not BESIDE_THE_QUEUE and n != files}
+    used = {event.source for event in run.seen.events if event.lasts} | {s for s, _ in run.written}
+    changed = [name for name in states_of(config) if _has_changed(config, run, name)]
+    if changed != [onward] or not stores or stores & used:
+        return None
+    sent = [split(row, whole=True) for row in run.seen.state[onward].rows]
+    given = (text_of({"body": payload(message.body)}) for message in messages_of(config))
+    are_copies = {text_of({"body": row.get("body")}) for _, row in sent} == {*given}
+    return sent[0][0] if are_copies and len({place for place, _ in sent}) == 1 else None
 
 
 def _holds_only_locks(config: Config, run: CleanRun, name: str) -> bool:

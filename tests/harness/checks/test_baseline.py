@@ -11,7 +11,7 @@ from ackcheck.harness.checks.baseline import judge_pair, unobserved
 from ackcheck.harness.learn.idle import Idle
 from ackcheck.harness.learn.profile import Profile, learn_profile
 from ackcheck.harness.model.rows import Reading
-from tests.histories import CHARGES, clean_run, config_of, job
+from tests.histories import CHARGES, NOTHING_PUBLISHED, clean_run, config_of, job
 
 CONFIG = config_of()
 
@@ -46,6 +46,29 @@ def test_an_address_that_the_consumer_was_not_given_is_named():
     config = config_of(consumer={"command": "worker {payment_url}"})
     reason = judge_clean(config, clean_run([], job("m1", steps=()))).reason
     assert "{payments_url} is nowhere in [consumer]. Is {payment_url} meant" in reason
+
+
+@pytest.mark.parametrize(
+    ("sent", "has_store", "verdict"),
+    [
+        ([("errors", "o-1"), ("errors", "o-2")], True, "inconclusive"),
+        ([("mirror", "o-1"), ("mirror", "o-2")], False, "pass"),
+        ([("allowed", "o-1")], True, "pass"),
+        ([("north", "o-1"), ("south", "o-2")], True, "pass"),
+        ([("receipts", "r-1"), ("receipts", "r-2")], True, "pass"),
+    ],
+)
+def test_one_that_only_copies_every_message_aside_may_have_done_no_job(sent, has_store, verdict):
+    consumer, stores = {"command": "worker {db_url}"}, {"db": {"kind": "postgres"}}
+    own = {"stores": stores} if has_store else {"state": {"published": {}}}
+    config = config_of(consumer=consumer, services={}, **own)
+    rows = [{"name": place, "row": {"key": None, "body": {"id": id_}}} for place, id_ in sent]
+    initial = {"db": Reading([], whole=True), **NOTHING_PUBLISHED}
+    run = clean_run(lines=job("m1", steps=()), initial=initial, touched=frozenset({"db"}))
+    state = initial | {"published": Reading(rows, whole=True)}
+    judgement = judge_clean(config, replace(run, seen=replace(run.seen, state=state)))
+    assert judgement.verdict == verdict
+    assert ("every message on to errors" in (judgement.reason or "")) == (verdict != "pass")
 
 
 def test_expect_is_checked():
