@@ -20,7 +20,9 @@ from ackcheck.harness.system.redaction import TOKEN, is_secret_name, labelled
 _SHORTEST = 6
 """A shorter value, such as `1` or `guest`, is also an ordinary word."""
 _LONGEST_DOTENV = 1_000_000
-_ORDINARY = frozenset({"ackcheck", "postgres", "localhost", "disabled", "enabled", "default"})
+_ORDINARY = frozenset(
+    {"ackcheck", "postgres", "localhost", "disabled", "enabled", "default", "secret", "password"}
+)
 # In a row or a log, a key is mostly the business's own. In a setting it is a secret.
 _KEY = re.compile(r"(^|[_-])KEYS?(_|$)", re.IGNORECASE)
 _PLAIN_NAME = re.compile(
