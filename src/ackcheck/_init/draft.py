@@ -9,7 +9,7 @@ from ackcheck._init.project import Project
 from ackcheck._init.servers import STORES
 from ackcheck._init.toml import command_line, comment, line
 from ackcheck._init.traffic import BY_VARIABLE
-from ackcheck._init.variables import addresses_in, registries_in
+from ackcheck._init.variables import addresses_in
 from ackcheck._init.watch import Seen
 from ackcheck.harness.config.addresses import Endpoint
 from ackcheck.harness.config.services import REGISTRY
@@ -99,7 +99,7 @@ class Draft:
 
     def _registry(self) -> str:
         """Its addresses are then no provider's."""
-        named = registries_in(self._project.env)
+        named = self._project.registries
         named = [Endpoint("localhost", at.port) if is_local(at.host) else at for at in named]
         places = list(dict.fromkeys([*self._watched[REGISTRY], *named]))
         if not places:

@@ -15,7 +15,8 @@ from dotenv.parser import parse_stream
 
 from ackcheck._init.documents import document_in, table, text_in, text_of, texts_of
 from ackcheck._init.functions import Function, function_in
-from ackcheck._init.variables import usable
+from ackcheck._init.variables import registries_in, usable
+from ackcheck.harness.config.addresses import Endpoint
 
 _COMPOSE = ("compose.yaml", "compose.yml", "docker-compose.yml", "docker-compose.yaml")
 _EXAMPLES = (
@@ -46,6 +47,9 @@ _SCRIPTS = (
 )
 _IMAGES = {"postgres": r"postgres|postgis|pgvector|timescale", "mysql": r"mysql|mariadb"}
 _IMAGES["redis"] = r"redis|valkey"
+_REGISTRY_SETTING = re.compile(
+    r"(?m)^[^#\n]*?schema[.:\s]+registry[.:\s]+url\W+(?:\w+:)?(https?://[\w.:-]+)"
+)
 _INTERPOLATED = re.compile(r"\$\$|\$\{(\w+)(?::?-([^}]*)|[^}]*)\}")
 
 
@@ -61,6 +65,7 @@ class Project:
     servers: Mapping[str, str]
     """The kind of each store that the Compose file runs, by its host's name."""
     function: Function | None
+    registries: Sequence[Endpoint]
 
 
 def project_in(folder: Path, given: Sequence[str]) -> Project:
@@ -81,14 +86,17 @@ def project_in(folder: Path, given: Sequence[str]) -> Project:
         for kind, images in _IMAGES.items()
         if re.search(rf"(^|/)({images})(ql|db)?(:|$)", text_of(services[name], "image"))
     }
+    command = given or (function.command if function else _command(folder, service, env))
+    env = usable({name: value for name, value in env.items() if name not in os.environ} | own)
     return Project(
         folder,
-        given or (function.command if function else _command(folder, service, env)),
-        usable({name: value for name, value in env.items() if name not in os.environ} | own),
+        command,
+        env,
         _migration(folder),
         _scripts(folder, services),
         servers,
         function,
+        [*registries_in(env), *_spring_registries(folder)],
     )
 
 
@@ -140,6 +148,13 @@ def _scripts(folder: Path, services: Mapping[str, Any]) -> str | None:
         if any(path.rglob("*.sql")) if path.is_dir() else path.suffix == ".sql" and path.is_file():
             return os.path.normpath(name)
     return None
+
+
+def _spring_registries(folder: Path) -> Iterator[Endpoint]:
+    """A setting that takes its value from a variable has that variable's default."""
+    for file in sorted(folder.glob("src/main/resources/application.*")):
+        for url in _REGISTRY_SETTING.findall(text_in(file)):
+            yield from registries_in({"schema.registry.url": url})
 
 
 def _procfile(folder: Path) -> dict[str, str]:

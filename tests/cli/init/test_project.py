@@ -252,3 +252,17 @@ def test_a_schema_registry_in_a_variable_is_no_provider(tmp_path, url, host, add
     [registry] = config.services.values()
     assert (registry.kind, registry.host, registry.address) == ("schema-registry", host, address)
     assert "If a job calls it" not in draft.text
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("properties", "#x.schema.registry.url=http://old:1\nx.schema.registry.url=http://sr:8081"),
+        ("yml", "properties:\n  schema.registry.url: ${REGISTRY:http://sr:8081}"),
+        ("yaml", "schema:\r\n  registry:\r\n    url: 'http://sr:8081/'"),
+    ],
+)
+def test_a_schema_registry_in_springs_settings(tmp_path, name, text):
+    files = {f"src/main/resources/application.{name}": text}
+    _, config = drafted(project_with(tmp_path, files, ["./worker"]), "kafka")
+    assert [each.address for each in config.services.values()] == [("sr:8081",)]
