@@ -17,11 +17,15 @@ _DATE = rf"""
       | {_MONTH}\ +\d\d?(?:st|nd|rd|th)?\b(?:,?\ \d{{4}})?
       | \d{{4}}[-/.]\d\d?[-/.]\d\d?
       | \d\d?[-/.]\d\d?[-/.](?:\d{{4}}|\d\d\b) )"""
-_CLOCK = r"\d\d?:\d\d(?P<seconds>:\d\d(?:[.,]\d+)?)?(?:\ ?[ap]m\b)?(?:z|\ ?[+-]\d\d(?::?\d\d)?\b)?"
+_HALF = r"\ ?[ap](?:m\b|\.m\.)"
+_HOUR = rf"\d\d?{_HALF}|noon|midnight"
+"""Django leaves the minutes out on the hour."""
+_CLOCK = rf"""{_HOUR}
+    | \d\d?:\d\d(?P<seconds>:\d\d(?:[.,]\d+)?)?(?:{_HALF})?(?:z|\ ?[+-]\d\d(?::?\d\d)?\b)?"""
 SPELLED = re.compile(
     rf"""(?<![^\W_])(?=[\dadfjmnostw])
     (?: (?P<packed>20\d\d[01]\d[0-3]\d)(?:[t_-]?(?P<packed_clock>[0-2]\d[0-5]\d(?:[0-5]\d)?)z?)?
-      | (?P<date>{_DATE})?(?(date)(?:(?:t|,?\ (?:at\ )?)(?=\d\d?:\d))?)
+      | (?P<date>{_DATE})?(?(date)(?:(?:t|,?\ (?:at\ )?)(?=\d\d?:\d|{_HOUR}))?)
         (?P<clock>{_CLOCK})?(?(date)|(?(clock)|(?!))) )
     (?![^\W_])""",
     re.IGNORECASE | re.VERBOSE,
@@ -51,6 +55,7 @@ def time_of(text: str) -> Time | None:
     with suppress(ValueError):
         return Time((_seconds(datetime.fromisoformat(text)),), step)
     readings, leap_year = [], datetime(2000, 1, 1)
+    text = text.lower().replace("noon", "12:00").replace("midnight", "0:00").replace(".m.", "m")
     for day_first in (False, not text[:4].isdecimal()):
         with suppress(ValueError, OverflowError), warnings.catch_warnings(action="ignore"):
             readings.append(_seconds(parser.parse(text, default=leap_year, dayfirst=day_first)))

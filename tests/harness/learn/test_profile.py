@@ -10,6 +10,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from ackcheck.harness.learn.times import SPELLED, time_of
 from tests.histories import NOW
 from tests.models import ORDERS, Model
 
@@ -40,6 +41,19 @@ def spelled(form):
     return lambda at: datetime.fromtimestamp(at, UTC).strftime(form)
 
 
+def in_djangos_words(at):
+    clock = f"{at:%-I:%M}".removesuffix(":00") + (" a.m." if at.hour < 12 else " p.m.")
+    return f"{at:%b. %-d, %Y}, " + {"12 a.m.": "midnight", "12 p.m.": "noon"}.get(clock, clock)
+
+
+@pytest.mark.parametrize("clock", ["00:00", "00:01", "11:59", "12:00", "13:00", "13:15"])
+def test_a_time_is_read_as_django_spells_it_at_any_hour(clock):
+    at = datetime.fromisoformat(f"2027-01-07T{clock}Z")
+    [found] = SPELLED.finditer(f"Collect it by {in_djangos_words(at)}")
+    assert found[0] == in_djangos_words(at)
+    assert set(time_of(found[0]).readings) == {at.timestamp()}
+
+
 EXACT = {
     "iso": lambda at: datetime.fromtimestamp(at, UTC).isoformat(),
     "sql": spelled("%Y-%m-%d %H:%M:%S"),
@@ -49,6 +63,7 @@ EXACT = {
     "packed": spelled("exports/%Y%m%dT%H%M%SZ.csv"),
     "minute": spelled("%d %b at %H:%M"),
     "american": spelled("%B %d, %Y, %I:%M %p"),
+    "django": lambda at: in_djangos_words(datetime.fromtimestamp(at, UTC)),
     "slashes": spelled("%d/%m/%Y %H:%M"),
     "no date": spelled("at %H:%M"),
     "seconds": int,
