@@ -8,10 +8,9 @@ from itertools import product
 from ackcheck.harness.learn.masks import Blank
 from ackcheck.harness.learn.times import DAY, Time
 from ackcheck.harness.model import thresholds
-from ackcheck.harness.model.observation import Observation
+from ackcheck.harness.model.observation import Observation, Span
 from ackcheck.harness.model.steps import Marker
 
-Span = tuple[float, float]
 _ROUNDINGS = {60: 60, 300: 300, 900: 3600}
 """By how much a multiple of so many seconds may have been rounded down. Zones differ by 900."""
 
@@ -25,7 +24,8 @@ class Moments:
     def of(self, value: str) -> Sequence[Span]:
         seen = self._seen
         late = [(seen.ended, seen.ended + seen.later)] if value in seen.late_values else []
-        return [*self._before_rest, *late]
+        early = [seen.early_values[value]] if value in seen.early_values else []
+        return [*early, *self._before_rest, *late]
 
     @property
     def whole(self) -> Span:

@@ -70,9 +70,9 @@ class Reuse:
             return False
         return rig.start.has_its_workers or self._are_alike()
 
-    def wanted(self, case: Case) -> dict[str, int]:
+    def wanted(self, case: Case) -> dict[str, int] | None:
         """Those that it would start before any message is sent may as well be there already."""
-        return {case.consumer: case.workers} if self._are_alike() else {}
+        return {case.consumer: case.workers} if self._are_alike() else None
 
     def note(self, fault: Fault, on_used_workers: bool, outcome: Outcome) -> None:
         """A trial that ended before its fault has cost little."""

@@ -35,7 +35,7 @@ class Rig:
         options = self.complete(options)
         if self.is_used:
             assert self.start
-            await self.start.go_back(Waiter(self.environment, options), wanted or {})
+            await self.start.go_back(Waiter(self.environment, options), wanted)
         return Trial(self.environment, options)
 
     async def close(self) -> None:

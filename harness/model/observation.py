@@ -1,7 +1,7 @@
 """What a run left behind."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from ackcheck.harness.model.history import Event
 from ackcheck.harness.model.rows import Reading, Row, cells, have_same_rows
@@ -9,6 +9,7 @@ from ackcheck.harness.model.seeds import SeededRows, touched
 from ackcheck.harness.model.steps import MovedKeys
 
 State = Mapping[str, Reading]
+Span = tuple[float, float]
 
 
 @dataclass(frozen=True)
@@ -29,10 +30,17 @@ class Observation:
     background: Sequence[float] = ()
     """When steps were taken that are not in the history, in seconds since it began."""
     moved_keys: MovedKeys = ()
+    early_values: Mapping[str, Span] = field(default_factory=dict)
+    """On used workers: those that they wrote at their start, each with when that was."""
 
     @property
     def began(self) -> float:
         return self.ended - self.seconds
+
+    def as_a_start(self) -> dict[str, Span]:
+        """The `early_values` of the trials that go on from here."""
+        rows = (row for reading in narrowed(self.state)[0].values() for row in reading.rows)
+        return dict.fromkeys(_values([*rows]), (self.began, self.ended))
 
     def after(self, at_rest: "Observation") -> "Observation":
         """This look, as a later one at a run that had come to rest. Expiry is no change."""

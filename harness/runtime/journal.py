@@ -4,18 +4,14 @@ It is the `TrialPort` of `ports/tap.py`, which documents those methods.
 """
 
 from collections import Counter, deque
-from collections.abc import (
-    Callable,
-    Collection,
-    Iterable,
-    Sequence,
-)
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from ackcheck.harness.learn.background import Background
 from ackcheck.harness.learn.ownership import names_of
 from ackcheck.harness.model.history import Event, History
 from ackcheck.harness.model.ledger import Ledger, Status, mentions
+from ackcheck.harness.model.observation import Span
 from ackcheck.harness.model.steps import (
     Kind,
     Marker,
@@ -49,6 +45,8 @@ class Journal:
         """What programs behind the taps put on the consumer's queues, whole."""
         self.subjects: list[str | None] = []
         """Of each program that has had a port. A consumer has none."""
+        self.early_values: Mapping[str, Span] = {}
+        """What used workers wrote at their start."""
         self._counts: Counter[tuple[str, Kind, str]] = Counter()
         self._children: Counter[str] = Counter()
         self._noted: set[str] = set()

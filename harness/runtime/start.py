@@ -11,6 +11,7 @@ from fnmatch import fnmatchcase
 
 from ackcheck.harness.config.schema import StateConfig, files_state
 from ackcheck.harness.model.errors import Inconclusive, QueryError
+from ackcheck.harness.model.observation import Span
 from ackcheck.harness.ports.rewinding import Rewind, Rewinds
 from ackcheck.harness.runtime.environment import Environment
 from ackcheck.harness.runtime.waiting import Ended, Waiter
@@ -22,6 +23,7 @@ class Start:
     rewinds: Sequence[Rewind]
     contents: object
     workers: Sequence[int]
+    values: Mapping[str, Span]
 
     @classmethod
     async def of(cls, environment: Environment) -> "Start | None":
@@ -30,17 +32,21 @@ class Start:
         parts = [environment.broker, *stores, *environment.services.values()]
         try:
             rewinds = [await part.mark() for part in parts if isinstance(part, Rewinds)]
-            start = cls(environment, rewinds, await _contents(environment), _live(environment))
+            contents, seen = await _contents(environment), await environment.glance()
         except QueryError:
             return None
-        return start if len(rewinds) == len(parts) else None
+        if len(rewinds) < len(parts):
+            return None
+        return cls(
+            environment, rewinds, contents, _live(environment), seen.as_a_start() if seen else {}
+        )
 
     @property
     def has_its_workers(self) -> bool:
         """None has been replaced since."""
         return set(self.workers) <= set(_live(self.environment))
 
-    async def go_back(self, waiter: Waiter, wanted: Mapping[str, int]) -> None:
+    async def go_back(self, waiter: Waiter, wanted: Mapping[str, int] | None) -> None:
         """Raises `Inconclusive` if it cannot."""
         environment, journal = self.environment, self.environment.journal
         if extra := environment.supervisor.end_the_extra(wanted):
@@ -61,6 +67,7 @@ class Start:
         except QueryError as error:
             raise Inconclusive(f"a store could not be put back: {error}") from None
         environment.gate.begin_again()
+        journal.early_values = self.values
         environment.supervisor.begin_again()
 
 

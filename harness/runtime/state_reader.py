@@ -99,6 +99,7 @@ class StateReader:
         moments = tuple(at - history.began for at in self.gate.learning.moments)
         state = dict(self.idle.without(state))
         seen = Observation(events, state, journal.wall(), hints, seconds, background=moments)
+        seen = replace(seen, early_values=journal.early_values)
         if isinstance(self.broker, Partitions):
             return replace(seen, moved_keys=self.broker.moved_keys())
         return seen

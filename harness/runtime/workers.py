@@ -169,14 +169,18 @@ class Supervisor:
     def output(self) -> dict[int, str]:
         return {n: w.process.output for n, w in self.workers.items() if w.process}
 
-    def end_the_extra(self, wanted: Mapping[str, int]) -> list[Worker]:
-        """Kill those that a fault has added, for good, but for as many as are `wanted` in all."""
+    def end_the_extra(self, wanted: Mapping[str, int] | None) -> list[Worker]:
+        """Kill those that a fault has added, for good, but for as many as are `wanted` in all.
+
+        Given that, any worker will do, so those with nothing in hand stay.
+        """
         extra = []
         for role, consumer in self._consumers.items():
             own = [worker for worker in self.live if worker.role == role]
             if len(own) < consumer.workers or any(w.leaving or not w.ready for w in own):
                 raise Inconclusive("the last trial has not left enough workers")
-            extra += own[max(consumer.workers, wanted.get(role, 0)) :]
+            own.sort(key=lambda worker: bool(wanted and worker.port.in_hand))
+            extra += own[max(consumer.workers, (wanted or {}).get(role, 0)) :]
         for worker in extra:
             worker.leaving = True
             self.signal(worker, signal.SIGKILL, "")

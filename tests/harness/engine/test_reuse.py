@@ -7,7 +7,7 @@ from ackcheck._session import Session
 from ackcheck.harness.config.schema import BROKER_KINDS
 from ackcheck.harness.model.steps import Kind, Marker
 from ackcheck.suites.reference import reference_config
-from tests.projects import project
+from tests.projects import CAREFUL, project
 from tests.support import assert_caught, needs_sandbox, run
 
 FAULTS = ("duplicate", "kill-before-ack", "dependency-down")
@@ -88,6 +88,19 @@ def test_a_worker_that_remembers_is_never_used_again(session, tmp_path, remember
     result = run(session, config_of(tmp_path, code, kind="rabbitmq"), "duplicate")
     result.assert_passed()
     assert (len(result.trials) > 2, used(result)) == (True, [])
+
+
+def test_a_time_that_a_worker_wrote_at_its_start_stays_right_as_the_hours_pass(session, tmp_path):
+    code = f'sql("insert or ignore into migrations values (1, ?)", time.ctime())\n{CAREFUL}'
+    schema = "create table migrations (id unique, applied)"
+    result = run(
+        session,
+        config_of(tmp_path, code, schema=schema, kind="rabbitmq"),
+        "rate-limit",
+        "duplicate",
+    )
+    result.assert_passed()
+    assert len(used(result)) == len(result.trials) - 1
 
 
 @needs_sandbox
