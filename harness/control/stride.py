@@ -18,6 +18,8 @@ stores, empty polls, and workers that can be given nothing yet."""
 _LONGEST_IDLE = thresholds.LATER * _IDLE
 """Workers have borne such a skip in the baseline."""
 _LEAST = 0.02
+_IN_HAND = 2
+"""A lease's last seconds pass in short skips: its extension takes several timers, and real time."""
 _TICK = 1.05
 """A wait of a second or less is routine, as is one no longer than another that has run out."""
 _SHORT_OF = 1 / 10
@@ -51,7 +53,7 @@ def stride(
     fine = coarse if looping else fine
     for alarm in alarms:
         if mid_job and not alarm.slack:  # it may be a lease, which a routine timer extends in time
-            fine = min(fine, max(alarm.left / 2, _LEAST))
+            fine = min(fine, max((alarm.left - _IN_HAND) / 2, alarm.left / 8, _LEAST))
     ends = [most, *(min(max(each.left, coarse), each.left + each.slack) for each in alarms)]
     first = min([most, *(each.left for each in alarms), *(each.left for each in sleepers)])
     for sleeper in sleepers:

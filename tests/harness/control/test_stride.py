@@ -1,6 +1,7 @@
 """How far one skip goes, and the alarms that it rings."""
 
 import asyncio
+import math
 
 from hypothesis import given
 from hypothesis import strategies as st
@@ -81,3 +82,10 @@ def test_a_skip_rings_the_alarms_that_it_passes_in_order(hours, skipped):
 
     passed = sorted(hour for hour in hours if hour <= skipped)
     assert asyncio.run(rung()) == (passed, len(hours) - len(passed))
+
+
+def test_a_chain_of_short_timers_can_still_extend_a_lease_late_in_a_long_job():
+    left = 2
+    for _ in range(5):
+        left -= stride(1000, [Sleeper(0.001, 0.001, 9, False)], [Due(left, 0)], math.inf, True)
+    assert left > 1
