@@ -65,9 +65,13 @@ class Strike:
         own = [m for m in self._messages if key in (None, m.entity)]
         places = {message.label: (message.key, place) for place, message in enumerate(own)}
         latest = dict[str | None, int]()
+        hold = self._hold
+        unfinished = hold.messages if hold and hold.held and hold.held[1] not in ANSWERS else ()
         for event in self.events:
-            for its_key, place in filter(None, map(places.get, map(original_of, event.messages))):
-                is_work = event.kind is Kind.DELIVER or event.kind in EFFECTS
+            # Once it goes on, a job may write where no step shows it, as in SQLite.
+            labels = unfinished if event.kind is Kind.RELEASE else event.messages
+            for its_key, place in filter(None, map(places.get, map(original_of, labels))):
+                is_work = event.kind in {Kind.DELIVER, Kind.RELEASE, *EFFECTS}
                 if is_work and place < latest.get(its_key, 0):
                     return True
                 if event.kind is Kind.DELIVER:
