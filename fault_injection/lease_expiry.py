@@ -26,6 +26,7 @@ async def lease_expiry(trial: Trial, at: Point, holds_locks: bool) -> None:
     await hand_to_rival(trial, paused.worker, at.message, fault, or_to_a_new_one=holds_locks)
     trial.mute(paused.worker, False)
     paused.resume()
+    await trial.until_quiet()  # or luck decides if it learns of its loss before more is sent
 
 
 async def first_wins(trial: Trial, at: Point) -> None:
