@@ -21,9 +21,6 @@ while True:
 
 
 def poisoned(session, file, **broker):
-    names = {"kafka": 'GROUP = "{group}"', "pubsub": 'SUBSCRIPTION = "{subscription}"'}
-    env = f"[consumer.env]\n{names.get(load_config(file).broker.kind, '')}"
-    file.write_text(file.read_text().replace("[consumer.env]", env))
     config = load_config(file)
     config = config.model_copy(update={"broker": config.broker.model_copy(update=broker)})
     only = f"{config.broker.kind}/poison-payload/m1/truncated"
