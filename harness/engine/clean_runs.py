@@ -46,6 +46,9 @@ async def first_clean_run(launcher: Launcher) -> tuple[CleanRun, Timing]:
         return run, Timing()
     if stirred or run.at_rest or run.wrote_at_start:
         launcher.idle = await idle_run(launcher, timing)
+    if run.at_rest:
+        deliveries = sum(len(e.messages) for e in run.seen.events if e.kind is Kind.DELIVER)
+        launcher.idle = launcher.idle.counting(run.at_rest.state, run.seen.state, deliveries)
     if stirred or launcher.idle.rows:
         run, timing = await _watched_run(launcher, None)
     return run, timing or Timing()

@@ -64,6 +64,21 @@ class Idle:
             for name, each in state.items()
         }
 
+    def counting(self, at_rest: State, later: State, deliveries: int) -> "Idle":
+        """Given a run with messages: a series may go on for ever with how many were handled."""
+        rows = {name: dict(outlines) for name, outlines in self.rows.items()}
+        for name, outlines in rows.items():
+            added = defaultdict[Hashable, list[Cells]](list)
+            for old, new in _changes(at_rest, later, name, ()):
+                added[_outline(new)] += [] if old else [new]
+            for outline in (each for each in outlines if len(added[each]) > 1):
+                counts = _counts(added[outline], deliveries)
+                outlines[outline] = [
+                    replace(like, free=like.free | {c for c in counts if like.sample[c] == 0})
+                    for like in outlines[outline]
+                ]
+        return replace(self, rows=rows)
+
     def described(self) -> list[str]:
         found = set()
         for name, outlines in self.rows.items():
@@ -121,6 +136,12 @@ def _like(alike: Sequence[Cells]) -> _Like:
     if len(alike) > 1:
         return _Like(first, frozenset(c for c in first if any(r[c] != first[c] for r in alike)))
     return _Like(first, frozenset(c for c, v in first.items() if v and _shape(v) != _text(v)))
+
+
+def _counts(series: Sequence[Cells], most: int) -> list[str]:
+    """The cells that stay at one such number. What is flushed once, or adds up money, does not."""
+    steady = (c for c, value in series[0].items() if all(row[c] == value for row in series))
+    return [c for c in steady if type(series[0][c]) is int and 0 < series[0][c] <= most]
 
 
 def _fits(row: Cells, like: _Like) -> bool:

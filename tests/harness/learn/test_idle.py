@@ -58,6 +58,20 @@ def test_a_report_of_nothing_is_left_out_and_one_of_work_is_not(each_hour):
     assert left(look_at, calls=[{"units": 0}, {"units": 390}] * 2) == [{"units": 390}] * 2
 
 
+@pytest.mark.parametrize(
+    ("later", "is_left_out"),
+    [([3, 3, 3], True), ([3, 0, 0], False), ([3], False), ([390, 390, 390], False)],
+    ids=["a-count-for-ever", "flushed", "once", "money"],
+)
+def test_a_series_may_go_on_with_a_count_of_the_messages(later, is_left_out):
+    def series(counts):
+        return state([("metrics", {"tick": n, "handled": each}) for n, each in enumerate(counts)])
+
+    idle = learn_idle(CONFIG, [series([0] * 5 * hour) for hour in range(3)])
+    idle = idle.counting(series([]), series(later), deliveries=3)
+    assert (not idle.without(series([1, 2]))["db"].rows) == is_left_out
+
+
 def test_what_is_written_once_is_compared():
     def look_at(hour):
         return state([("totals", {"sum": 0}), ("stock", {"sku": "a-1", "left": 5 + bool(hour)})])
