@@ -4,7 +4,6 @@ Invariant: the places are read after each write, under the lock that the write h
 changed in them is that command's doing.
 """
 
-import re
 from collections import Counter
 from collections.abc import AsyncIterator, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager
@@ -77,11 +76,7 @@ class Queue:
         """Until the framework is known, a key that any of them could own."""
         if self.known:
             return self.owns(database, key)
-        return text(key) in self.stages or any(
-            re.fullmatch(filled(PROFILES[name].own, {"p": re.escape(p), "q": ".+"}), text(key))
-            for name, p in self._recogniser.prefixes.items()
-            if key
-        )
+        return text(key) in self.stages or self._recogniser.is_housekeeping(text(key))
 
     async def hear(
         self, command: Command, said: str, database: int, port: TapPort
@@ -187,9 +182,11 @@ class Queue:
         self._unknown[command.shape] += 1
         polls = command.blocks or self._unknown[command.shape] == _REPEATS_OF_A_POLL
         for each in seen[:1]:
-            if not pattern(each.profile.own, p=each.prefix).fullmatch(each.queue):
+            if not self._recogniser.is_housekeeping(each.queue):
                 did = "polls" if each.polls else "enqueues on"
                 port.trial.note(f"a program {did} {each.queue!r}, as {each.profile.title}")
+        if self._recogniser.is_housekeeping(text(command.key)):
+            return
         if polls and command.key and not any(each.profile.envelope for each in seen):
             port.trial.note(
                 f"commands such as {command.detail} fit no profile of a framework or version "

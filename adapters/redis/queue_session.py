@@ -232,6 +232,8 @@ class QueueSession(Session):
         if not (known := self._queue.known):
             return None
         port, answers = self._port, dict[Job, Kind | None]()
+        for job in (job for job in answered if job.popped and not outcome.changes):
+            self._queue.misfit(f"{job.label} was answered, and had been in none of them")
         for change in outcome.changes:
             job, kind = change.job, known.jobs.answer(change, port)
             if gated and job in answered:

@@ -86,6 +86,14 @@ class Recogniser:
     def keep_to(self, profile: Profile) -> None:
         self._profiles = [profile]
 
+    def is_housekeeping(self, key: str) -> bool:
+        """Whether a framework that may be in use keeps this key for itself."""
+        return bool(_CONTROL.fullmatch(key)) or any(
+            re.fullmatch(filled(PROFILES[name].own, {"p": re.escape(p), "q": ".+"}), key)
+            for name, p in self.prefixes.items()
+            if key
+        )
+
     def sightings(self, said: str) -> Iterator[Sighting]:
         for profile in self._profiles:
             if profile.name not in self.prefixes:

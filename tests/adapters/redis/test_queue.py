@@ -238,11 +238,32 @@ async def test_an_ack_that_the_profile_does_not_know_leaves_no_verdict(session):
 
 
 @in_session
+async def test_a_task_that_was_recorded_in_another_key_leaves_no_verdict(session):
+    async with queues(session) as q:
+        worker = await as_celery(q)
+        await worker.pipeline().zadd("unacked_index", {"t": 1}).hset("taken", "t", "").execute()
+        assert q.gate.journal.trouble is None
+        await worker.pipeline().zrem("unacked_index", "t").hdel("taken", "t").execute()
+        assert "do not fit the profile of Celery" in q.gate.journal.trouble
+
+
+@in_session
 async def test_keys_that_fit_no_profile_are_no_poll_and_that_is_said(session):
     async with queues(session) as q:
         await (await q.client()).brpoplpush("bull:orders:wait", "bull:orders:active", 0.01)
         assert not q.gate.ports[1].ready
         assert any("fit no profile" in event.detail for event in q.gate.history.events)
+
+
+@in_session
+async def test_what_celery_does_before_its_first_poll_is_not_remarked_on(session):
+    async with queues(session) as q:
+        worker = await q.client()
+        await worker.brpop("w1.reply.celery.pidbox", 0.01)
+        await worker.sadd("_kombu.binding.orders", "orders")
+        for _ in range(3):
+            await worker.eval("return 1", 1, "unacked_mutex")
+        assert not [event.detail for event in q.gate.history.events if event.kind is Kind.NOTE]
 
 
 @in_session
