@@ -34,7 +34,7 @@ class AvroCodec:
                 raise UnknownType(error.name) from None
             raise BadSchema(f"{error.name} is no Avro type") from None
         except KeyError as error:
-            raise BadSchema(f"a type or a field has no {error}") from None
+            raise BadSchema(f"it is no Avro schema (a type or a field has no {error})") from None
         except Exception as error:  # fastavro trips over a schema of the wrong shape in any way
             raise BadSchema(f"it is no Avro schema ({error})") from None
         self.canonical = json.dumps(parsed, sort_keys=True)
@@ -84,7 +84,10 @@ class AvroCodec:
 def _normal(schema: Any) -> Any:
     """Without fastavro's notes, and with `{"type": "string"}` as `"string"`."""
     if isinstance(schema, list):
-        return [_normal(each) for each in schema]
+        branches = [_normal(each) for each in schema]
+        if any(isinstance(each, list) for each in branches):  # which fastavro lets pass
+            raise ValueError("a union holds a union")
+        return branches
     if not isinstance(schema, dict):
         return schema
     own = {name: part for name, part in schema.items() if name not in _FASTAVRO_KEYS}

@@ -254,7 +254,9 @@ LINKED = st.one_of(
     st.just(needs(name=TEXT)),
     st.dictionaries(st.sampled_from("pqr"), NAMES).map(lambda each: needs(**each)),
     st.fixed_dictionaries({"items": NAMES, "minItems": st.integers(0, 2)}),
-    st.dictionaries(st.sampled_from(["allOf", "oneOf", "anyOf"]), st.lists(NAMES, max_size=3)),
+    st.dictionaries(
+        st.sampled_from(["allOf", "oneOf", "anyOf"]), st.lists(NAMES, max_size=3), min_size=1
+    ),
 )
 
 

@@ -310,6 +310,7 @@ def test_a_mistake_in_the_config_is_named(tmp_path, old, new, problem):
             '{"type": "record", "name": "A", "fields": [{"name": "a"}]}',
             "no Avro schema",
         ),
+        ("bad.avsc", '["null", ["int", "string"]]', "a union holds a union"),
         ("bad.avsc", " " * (17 << 20), "over the limit of 16 MiB"),
         ("bad.json", '{"type": "text"}', "bad.json: type: "),
         ("bad.json", '{"$ref": "bad.json"}', "refers to itself"),
