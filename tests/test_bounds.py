@@ -1,6 +1,5 @@
 """ackcheck installs beside a team's own packages, and works on the lowest that it allows."""
 
-import json
 import os
 import shutil
 import subprocess
@@ -9,9 +8,6 @@ import tomllib
 from contextlib import contextmanager
 
 import pytest
-from packaging.requirements import Requirement
-from packaging.utils import canonicalize_name
-from packaging.version import Version
 from uv import find_uv_bin
 
 from ackcheck.adapters.servers.pip_settings import index_for_uv
@@ -71,7 +67,10 @@ def at_the_floors(venv, *more):
     uv = find_uv_bin()
     call(uv, "venv", "--no-project", "--python", sys.executable, venv)
     install = [uv, "pip", "install", "--python", venv, "--compile-bytecode"]
-    call(*install, "--resolution=lowest-direct", *BOUNDS, *TEST_TOOLS, *more)
+    # Left to itself, the resolver may raise a floor to suit a package that it happened on first.
+    assert all(">=" in bound for bound in BOUNDS)
+    floors = [bound.replace(">=", "==") for bound in BOUNDS]
+    call(*install, "--resolution=lowest-direct", *floors, *TEST_TOOLS, *more)
     call(*install, "--no-deps", "--editable", ROOT)
     yield venv / "bin"
     shutil.rmtree(venv)
@@ -90,20 +89,6 @@ def passes(programs, *arguments):
 
 def on_lowest(test):
     return pytest.mark.exhaustive(pytest.mark.xdist_group("lowest")(test))
-
-
-@on_lowest
-def test_no_floor_is_lower_than_what_can_be_installed(lowest):
-    listed = call(find_uv_bin(), "pip", "list", "--python", lowest.parent, "--format=json")
-    installed = {package["name"]: Version(package["version"]) for package in json.loads(listed)}
-    floors = {
-        canonicalize_name(bound.name): Version(limit.version)
-        for bound in map(Requirement, BOUNDS)
-        for limit in bound.specifier
-        if limit.operator == ">="
-    }
-    assert len(floors) == len(BOUNDS)
-    assert {name: installed[name] for name in floors} == floors
 
 
 @on_lowest

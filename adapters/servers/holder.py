@@ -83,9 +83,9 @@ class _Holder:
         from testcontainers.core.container import DockerContainer
 
         testcontainers_config.ryuk_disabled = True
-        container: Any = DockerContainer(
-            service.image, env=dict(service.env), healthcheck={"test": ["NONE"]}
-        )
+        container: Any = DockerContainer(service.image, healthcheck={"test": ["NONE"]})
+        for name, value in service.env.items():
+            container.with_env(name, value)
         if not is_on_docker_hub(service.image):
             container.image = service.image  # testcontainers puts its hub prefix before any name
         if service.command:
