@@ -39,7 +39,8 @@ SAMPLES = [
     "adapters/servers/test_containers.py",
     "adapters/servers/test_downloads.py",
     "adapters/smtp",
-    "harness/config",
+    # That test's worker cannot read a negative long or a float with pika before 1.4.
+    "harness/config -k not(amqp_headers)",
     "harness/reports/test_result_file.py",
     "harness/system",
 ]
