@@ -161,7 +161,7 @@ class ConsumerRun:
         cases = self._plan(judged.baseline, selection, results)
         self._progress.advance(len(results.trials), len(results.trials) - len(cases))
         self._progress.status(f"{self._prefix}: running trials")
-        ranks = itertools.count(1)
+        ranks = itertools.count(1) if selection.may_be_cut_short else self._resources.ranks
 
         async def run_one(trial_id: str, fault: Fault, case: Case, depth: int = 1) -> None:
             wanted = selection.only in (None, trial_id)

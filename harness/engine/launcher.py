@@ -3,7 +3,15 @@
 import asyncio
 import itertools
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Mapping, Sequence
+from collections.abc import (
+    AsyncIterator,
+    Awaitable,
+    Callable,
+    Collection,
+    Iterator,
+    Mapping,
+    Sequence,
+)
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -62,6 +70,8 @@ class Resources:
     sandboxes: Sandboxes
     kept: dict[Rig, "Launcher"] = field(default_factory=dict)
     """Those that wait for another trial of that launcher's: at most one for each job."""
+    ranks: Iterator[int] = field(default_factory=lambda: itertools.count(1))
+    """Runs that draw on these go one after another, so that each finds the workers it kept."""
 
 
 @dataclass(frozen=True)

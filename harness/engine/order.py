@@ -39,7 +39,7 @@ def starting_order(cases: Mapping[str, Mapping[str, Case]], selection: Selection
     faults = [fault for fault in dict.fromkeys([*LIKELIEST, *cases]) if fault in cases]
     rounds = zip_longest(*(_most_different_first(cases[fault]) for fault in faults))
     ids = list(filter(None, chain.from_iterable(rounds)))
-    if not (selection.fail_fast or selection.budget):
+    if not selection.may_be_cut_short:
         ids.sort(key=lambda trial_id: _place(by_id[trial_id]))
     return sorted(ids, key=lambda trial_id: not selection.failed_last_time(trial_id))
 

@@ -28,6 +28,10 @@ class Selection:
     last_failures: Collection[str] = ()
     """The ids of trials that start before the others."""
 
+    @property
+    def may_be_cut_short(self) -> bool:
+        return self.fail_fast or bool(self.budget)
+
     def wants(self, trial_id: str) -> bool:
         """Whether to run this trial of depth 1. Its sequels go in the same shard."""
         index, count = self.shard

@@ -3,8 +3,9 @@
 import pytest
 
 from ackcheck import load_config
-from ackcheck._session import Session
+from ackcheck._session import Job, Session, choose_faults
 from ackcheck.harness.config.schema import BROKER_KINDS
+from ackcheck.harness.engine.selection import Selection
 from ackcheck.harness.model.steps import Kind, Marker
 from ackcheck.suites.reference import reference_config
 from tests.projects import CAREFUL, project
@@ -45,6 +46,14 @@ def test_on_each_broker_every_trial_but_the_first_has_used_workers(session, kind
     result.assert_passed()
     assert len(used(result)) == len(result.trials) - 1 > 0
     assert all(0 <= trial.history[0].at < 1 for trial in result.trials if trial.id in used(result))
+
+
+def test_each_of_several_brokers_in_one_run_has_used_workers(session):
+    configs = [reference_config("correct", kind) for kind in ("rabbitmq", "sqs", "redis")]
+    faults = choose_faults(configs[0], ["duplicate"])
+    result = session.run([Job(config, Selection(faults)) for config in configs])
+    result.assert_passed()
+    assert {each.partition("/")[0] for each in used(result)} == {"rabbitmq", "sqs", "redis"}
 
 
 @pytest.mark.parametrize("kind", ["rabbitmq", "sqs"])
