@@ -137,6 +137,8 @@ class WorkerPort:
 
     def delivered(self, labels: Sequence[str], detail: str = "") -> "GatedStep":
         self.has_had_work = True
+        if not self.ready:  # it may begin by claiming what another has left
+            self.polled()
         step = Step(Kind.DELIVER, detail=detail, messages=tuple(labels), phases=(Phase.AFTER,))
         pending = GatedStep(self, step)
         pending.record()

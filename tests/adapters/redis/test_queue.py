@@ -205,6 +205,17 @@ async def test_always_keeps_every_write_that_was_answered(session):
         assert int(await elsewhere.get("total")) == answered[-1]
 
 
+@in_session
+async def test_a_worker_that_begins_by_claiming_an_entry_has_started(session):
+    async with queues(session) as q:
+        first = await q.client()
+        await first.xreadgroup("billing", "one", {"orders": ">"})
+        await q.send("m1")
+        await first.xreadgroup("billing", "one", {"orders": ">"})
+        await (await q.client(2)).xautoclaim("orders", "billing", "two", 0)
+        assert q.gate.ports[2].ready
+
+
 async def as_celery(q):
     """A task that its producer has sent, and a worker that has popped it."""
     producer, worker = await q.client(1, subject="producer"), await q.client(2)
