@@ -70,7 +70,8 @@ class Sleepers:
                 waits += [(due, length, run_out)] if due else []
                 waits += [(alarm, alarm - now, 0)] if alarm else []
             for due, length, run_out in waits:
-                if due > now or (due and self._oversleeping):
+                # What the last skip did not wake was left by a dead thread that had this id.
+                if due > (self._skipped_to if self._oversleeping else now):
                     spans = (max(0, due - now), abs(length), run_out)
                     left, whole, longest = (span / NANOSECONDS for span in spans)
                     yield Sleeper(left, whole, longest, member.root in servers, length < 0)

@@ -19,7 +19,7 @@ from ackcheck.harness.ports.infrastructure import Namespace
 from ackcheck.harness.ports.lease_timer import LeaseTimer
 from ackcheck.harness.runtime.clock import Clock
 from ackcheck.harness.runtime.gate import Gate
-from ackcheck.harness.system.clock.shared import SharedClock
+from ackcheck.harness.system.clock.shared import _THREAD, SharedClock
 from ackcheck.harness.system.clock.timers import Timers
 from ackcheck.harness.system.processes import Process
 from ackcheck.suites.reference import reference_config
@@ -30,7 +30,7 @@ SLEEPERS = Path(__file__).with_name("sleepers")
 PYTHON = [sys.executable, "sleeper.py"]
 
 
-async def slept(session, shared, command):
+async def slept(session, shared, command, prepare=lambda *_: None):
     """By its monotonic clock and by its wall clock; or else the name of a process with neither."""
     timers = Timers()
     timers.moves = True
@@ -38,6 +38,7 @@ async def slept(session, shared, command):
         env, owner = os.environ | clock.variables(os.environ), session.resources.process_owner
         process = await Process.start(owner, command, env, SLEEPERS, keep_stdout=True)
         clock.watch(process)
+        prepare(clock, shared, process)
         try:
             while not process.exited.is_set():
                 await asyncio.sleep(0.001)
@@ -52,10 +53,10 @@ async def slept(session, shared, command):
     return [float(word) for word in process.stdout.split()]
 
 
-def on_a_slot(session, *command):
+def on_a_slot(session, *command, **options):
     async def run():
         async with session.adapters.slot() as shared:
-            return await slept(session, shared, [str(word) for word in command])
+            return await slept(session, shared, [str(word) for word in command], **options)
 
     return session.call(asyncio.wait_for(run(), LIMIT))
 
@@ -76,6 +77,15 @@ def test_python(session, way):
 
 def test_an_idle_read_holds_no_skip_back_and_its_answer_still_comes_first(session):
     assert_slept_300(on_a_slot(session, *PYTHON, "answers"))
+
+
+def test_an_alarm_that_a_dead_thread_left_holds_no_skip_back_while_pollers_oversleep(session):
+    def inherit_it(clock, shared, process):
+        _THREAD.pack_into(shared._map, _THREAD.size * (process.pid + 1), 0, 0, 0, 1)
+        clock.oversleep(True)
+
+    in_a_shell = ["sh", "-c", '"$@"; true', "sh", *PYTHON, "sleep"]
+    assert_slept_300(on_a_slot(session, *in_a_shell, prepare=inherit_it))
 
 
 def test_node(session):
