@@ -30,7 +30,7 @@ SLEEPERS = Path(__file__).with_name("sleepers")
 PYTHON = [sys.executable, "sleeper.py"]
 
 
-async def slept(session, shared, command, prepare=lambda *_: None):
+async def slept(session, shared, command, prepare=lambda *_: None, mid_job=False):
     """By its monotonic clock and by its wall clock; or else the name of a process with neither."""
     timers = Timers()
     timers.moves = True
@@ -46,7 +46,7 @@ async def slept(session, shared, command, prepare=lambda *_: None):
                     if stranger := clock.stranger():
                         return stranger
                     if sleepers := clock.sleepers():
-                        await clock.skip(stride(timers.now(), sleepers, [], 3600))
+                        await clock.skip(stride(timers.now(), sleepers, [], 3600, mid_job))
         finally:
             await process.end()
     assert process.status == 0, process.output
@@ -85,7 +85,7 @@ def test_an_alarm_that_a_dead_thread_left_holds_no_skip_back_while_pollers_overs
         clock.oversleep(True)
 
     in_a_shell = ["sh", "-c", '"$@"; true', "sh", *PYTHON, "sleep"]
-    assert_slept_300(on_a_slot(session, *in_a_shell, prepare=inherit_it))
+    assert_slept_300(on_a_slot(session, *in_a_shell, prepare=inherit_it, mid_job=True))
 
 
 def test_node(session):
