@@ -95,8 +95,10 @@ class Groups:
     def find(
         self, port: TapPort, group: str, id_: str, instance: str | None = None
     ) -> Member | None:
+        """A static member that has joined again has a new id. Its late requests are not its own."""
         for member in self.of(port):
-            same = (id_ and member.id == id_) or (instance and member.instance == instance)
+            by_name = instance and member.instance == instance
+            same = member.id == id_ if id_ and member.id else by_name
             if member.group == group and same:
                 return member
         return None

@@ -107,6 +107,10 @@ def test_a_lease_runs_out_on_the_clock(session, mode, seconds, why):
     assert lost.at - given.at > seconds - 1
 
 
+def test_a_static_members_late_heartbeat_does_not_count_against_its_successor(session):
+    one(session, config("correct", "static"), "connection-drop/m1/after-ack/late").assert_passed()
+
+
 @pytest.mark.exhaustive
 @pytest.mark.parametrize("mode", [*MODES, "retry-topics"])
 def test_the_correct_consumer_passes_in_each_mode(session, mode):
