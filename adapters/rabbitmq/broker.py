@@ -126,6 +126,10 @@ class RabbitBroker(RabbitState):
         if lease := self.holders.get(label):
             await self._namespace.timer.cut_short(lease.time_out)
 
+    async def take_away(self, label: str) -> None:
+        if lease := self.holders.get(label):
+            await lease.take_away()
+
     async def cancel_consumer(self, worker: int) -> None:
         tap, queues = self._taps[worker], self.vhost.stages.values()
         subscriptions = [each for queue in queues for each in tap.subscriptions(queue)]

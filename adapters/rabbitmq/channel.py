@@ -83,6 +83,11 @@ class Delivery:
     def give_back(self, why: str) -> None:
         self.channel.lose([self], why)
 
+    async def take_away(self) -> None:
+        tags = [tag for tag, each in self.channel.unacked.items() if each is self]
+        self.give_back("ackcheck took it off the queue")
+        await self.channel.send(*(Basic.Ack(tag) for tag in tags))
+
 
 class Carrier(Protocol):
     """What a channel needs of its connection."""

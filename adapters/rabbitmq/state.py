@@ -20,6 +20,9 @@ class Lease(Protocol):
     def give_back(self, why: str) -> None:
         """The broker has requeued it."""
 
+    async def take_away(self) -> None:
+        """Ack it in its worker's stead."""
+
 
 class RabbitState:
     def __init__(self, config: BrokerConfig, namespace: Namespace, server: Server) -> None:

@@ -13,8 +13,6 @@ dramatiq.set_broker(RabbitmqBroker(url=os.environ["BROKER_URL"], confirm_deliver
 
 @dramatiq.actor(min_backoff=200, throws=(TypeError,))
 def charge(order_id, amount):
-    if not isinstance(amount, int):
-        raise TypeError("no retry can mend this amount")
     order = {"order_id": order_id, "amount": amount}
     url, key = os.environ["PAYMENTS_URL"] + "/charges", {"Idempotency-Key": f"charge-{order_id}"}
     requests.post(url, json=order, headers=key).raise_for_status()

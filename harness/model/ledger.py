@@ -52,6 +52,8 @@ class Entry:
     attempts: int = 0
     excused: int = 0
     """Its attempts during an outage, which are not among its `deliveries`."""
+    waits: int = 0
+    """Its leases that ended with no work done. If it is then retried, those were no attempts."""
     status: Status = Status.WAITING
     holder: int | None = None
     delivered_at: float = 0
@@ -82,6 +84,8 @@ class Ledger:
         """Those of them that have been delivered, and wait again."""
         self.delayed: dict[str, Entry] = {}
         """Those of them that the broker was told to keep back."""
+        self.after_a_wait: dict[str, Entry] = {}
+        """Retries, settled or not, that came though an earlier one had outlasted its lease."""
         self.unanswered: defaultdict[int, list[str]] = defaultdict(list)
         """For each live worker, what it was given and has not answered, oldest first."""
         self.last_activity = began
@@ -168,9 +172,11 @@ class Ledger:
             entry.key = parent.key if entry.key is None else entry.key
             entry.passed = parent.passed | {parent.stage}
         if parent and (not entry.stage or entry.stage in entry.passed):
-            entry.root, entry.deliveries = parent.root, parent.deliveries
+            entry.root, entry.deliveries = parent.root, parent.deliveries - parent.waits
             entry.first_delivered_at = parent.first_delivered_at
             entry.delivered_at = parent.delivered_at
+            if parent.waits or parent.label in self.after_a_wait:
+                self.after_a_wait[label] = entry
         self.entries[label] = entry
         self._wait(entry, event)
         if event.worker is None:
@@ -187,6 +193,7 @@ class Ledger:
         elif event.kind in EFFECTS and worker is not None and self.in_hand(entry.label, worker):
             entry.worked_on = True
         elif event.kind is Kind.LEASE_LOST and entry.holder == worker and not entry.settled:
+            entry.waits += not entry.worked_on and not self.in_outage
             self._move(entry, Status.WAITING)
         elif (
             event.marker is Marker.LEFT_UNANSWERED and worker and self.in_hand(entry.label, worker)

@@ -57,6 +57,14 @@ class DeadLetters(Protocol):
 
 
 @runtime_checkable
+class TakesAway(Protocol):
+    """A broker on which a retry waits out its backoff in the worker, unacked."""
+
+    async def take_away(self, label: str) -> None:
+        """From its holder, for good. The holder is not told, and its answer comes too late."""
+
+
+@runtime_checkable
 class Assigns(Protocol):
     """A broker that shares a queue out beforehand, so a message waits for its worker to ask."""
 

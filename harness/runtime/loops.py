@@ -14,6 +14,7 @@ from ackcheck.harness.model.history import Event
 from ackcheck.harness.model.ledger import Entry, Status
 from ackcheck.harness.model.steps import Kind, Marker, Phase
 from ackcheck.harness.model.times import in_words
+from ackcheck.harness.ports.broker import TakesAway
 from ackcheck.harness.runtime.environment import Environment
 from ackcheck.harness.runtime.quiet import Quiet
 
@@ -54,20 +55,32 @@ class Loops:
             return True
         return bool(self._ledger.crash_loop) or await self._is_a_crash_loop()
 
-    def set_aside(self) -> None:
-        """Let go of each damaged message whose next retry is more than two hours off.
+    async def set_aside(self) -> None:
+        """Let go of each damaged message with more than two hours between two retries.
 
         The rest of its schedule may take weeks, and the baseline has not aged by as much.
         """
+        broker, now = self._environment.broker, self._journal.now()
         for entry in list(self._ledger.delayed.values()):
-            left = entry.due - self._journal.now()
-            if left <= thresholds.LATER or is_good(self._config, entry):
-                continue
-            if entry.status is Status.WAITING and self._environment.broker.traits.ends_retries:
-                detail = f"{entry.label} is set aside: its next retry is in {in_words(left)}"
-                self._journal.record(
-                    Event(Kind.NOTE, None, (entry.label,), detail=detail, marker=Marker.SET_ASIDE)
-                )
+            left = entry.due - now
+            if self._is_far_off(entry, Status.WAITING, left) and broker.traits.ends_retries:
+                self._note_set_aside(entry, f"its next retry is in {in_words(left)}")
+        # A worker that holds a retry may have hung on it, unless an earlier one came after all.
+        for entry in list(self._ledger.after_a_wait.values()):
+            held = now - entry.due
+            if self._is_far_off(entry, Status.LEASED, held) and isinstance(broker, TakesAway):
+                self._note_set_aside(entry, f"its retry has waited for {in_words(held)}")
+                await broker.take_away(entry.label)
+
+    def _is_far_off(self, entry: Entry, status: Status, gap: float) -> bool:
+        far = gap > thresholds.LATER and entry.status is status
+        return far and not is_good(self._config, entry)
+
+    def _note_set_aside(self, entry: Entry, why: str) -> None:
+        detail = f"{entry.label} is set aside: {why}"
+        self._journal.record(
+            Event(Kind.NOTE, None, (entry.label,), detail=detail, marker=Marker.SET_ASIDE)
+        )
 
     def _is_given_time(self, entry: Entry) -> bool:
         if self._clean or entry.deliveries <= self._config.run.max_deliveries:

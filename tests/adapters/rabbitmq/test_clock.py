@@ -10,7 +10,7 @@ from pamqp.commands import Basic, Channel, Queue, Tx
 from ackcheck import load_config
 from tests.adapters.rabbitmq.script import QUEUE, scripted
 from tests.projects import project
-from tests.support import ROOT, run
+from tests.support import ROOT, assert_caught, run
 from tests.toolchains import installed
 
 CLIENTS = Path(__file__).with_name("clients")
@@ -108,6 +108,59 @@ def test_the_time_on_retry_queues_is_skipped_or_waited_out(session, tmp_path, ki
     first, second, third = [event.at for event in history if event.kind == "deliver"][:3]
     assert seconds <= second - first < seconds + 60
     assert seconds <= third - second < seconds + 60
+
+
+WAITING_IN_THE_WORKER = """
+import pika
+
+def retry(body, tries, wait):
+    headers = {{"tries": tries, "due": int(time.time() + wait)}}
+    channel.basic_publish("", "orders", body, pika.BasicProperties(headers=headers))
+
+def attempt(tag, body, tries):
+    try:
+        order = json.loads(body)
+    except ValueError:
+        {failed}
+    else:
+        charge(order, key=order["id"])
+    channel.basic_ack(tag)
+
+def handle(_, method, properties, body):
+    headers = properties.headers or {{"tries": 0, "due": 0}}
+    wait = max(0, headers["due"] - time.time())
+    link.call_later(wait, lambda: attempt(method.delivery_tag, body, headers["tries"]))
+
+while True:
+    with pika.BlockingConnection(pika.URLParameters(os.environ["BROKER_URL"])) as link:
+        channel = link.channel()
+        channel.basic_consume("orders", handle)
+        try:
+            channel.start_consuming()
+        except pika.exceptions.ChannelClosedByBroker:
+            pass
+"""
+
+
+@pytest.mark.parametrize(
+    ("failed", "found", "set_aside"),
+    [
+        ("if tries < 6: retry(body, tries + 1, 2000 * 5**tries)", set(), True),
+        ("if tries < 4: retry(body, tries + 1, 4000)", set(), False),
+        ("retry(body, tries + 1, 2000)", {"unbounded"}, False),
+        ("if tries: return\n        retry(body, 1, 1)", {"unbounded"}, False),
+    ],
+    ids=["for-weeks", "for-hours", "for-ever", "the-last-is-never-acked"],
+)
+def test_a_retry_that_waits_in_the_worker_may_outlast_its_lease(
+    session, tmp_path, failed, found, set_aside
+):
+    file = project(tmp_path, WAITING_IN_THE_WORKER.format(failed=failed), kind="rabbitmq")
+    file.write_text(file.read_text().replace('patience = "1s"', "max_deliveries = 9"))
+    trial = "rabbitmq/poison-payload/m1/truncated"
+    result = run(session, load_config(file), "poison-payload", only=trial)
+    assert_caught(result, *found) if found else result.assert_passed()
+    assert any(event.marker == "set-aside" for event in result.trials[0].history) == set_aside
 
 
 @pytest.mark.exhaustive

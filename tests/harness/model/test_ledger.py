@@ -50,6 +50,14 @@ def test_a_retry_by_republishing_counts_as_a_delivery_of_the_first_message():
     assert (ledger.most_delivered.root, ledger.most_delivered.deliveries) == ("m1", 2)
 
 
+@pytest.mark.parametrize(("work", "deliveries"), [([], 2), (["1 call m1"], 3)])
+def test_a_lease_that_was_only_waited_through_is_no_attempt_once_a_retry_follows(work, deliveries):
+    again = ["2 lease-lost m1", "3 deliver m1", "4 enqueue m1.1 1", "4 ack m1", "5 deliver m1.1"]
+    ledger = Ledger.of(history(*TAKEN, *work, *again))
+    assert ledger.entries["m1.1"].deliveries == deliveries
+    assert ("m1.1" in ledger.after_a_wait) == (not work)
+
+
 def test_a_step_belongs_to_the_message_that_it_names_or_to_the_only_one():
     assert Ledger.of(history(*TAKEN)).attribute(1, "anything") == "m1"
     both = Ledger.of(history(*TAKEN, "1 enqueue m2", "2 deliver m2 1"))
