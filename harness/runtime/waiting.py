@@ -146,7 +146,7 @@ class Waiter:
                 return True
             if await self._loops.is_endless():
                 raise Ended
-            self._loops.set_aside()
+            await self._loops.set_aside()
             await self._find_dead_letters()
             stirred = await self._journal.moved(delay)
             if stirred and time.monotonic() - looked < _TICK:
@@ -221,7 +221,8 @@ class Waiter:
             raise Inconclusive(why)
         if len(self._journal.history.events) > MOST_EVENTS:
             raise Inconclusive(f"the history is over the limit of {MOST_EVENTS:,} events")
-        progress = self._ledger.last_progress + self._clock.timers.skipped
+        # In whole seconds, or a clock that only creeps would keep the trial alive for ever.
+        progress = self._ledger.last_progress + int(self._clock.timers.skipped)
         excused = environment.supervisor.starting or self.quiet.waits_for_the_broker()
         if progress != self._progress or excused or (timed and not self.quiet.moves):
             self._progress, self._progress_seen = progress, now

@@ -12,7 +12,7 @@ from ackcheck import load_config
 from ackcheck._session import Session
 from ackcheck.adapters import infrastructure
 from ackcheck.harness.model.history import History
-from ackcheck.harness.runtime import watchdog
+from ackcheck.harness.runtime import waiting, watchdog
 from ackcheck.suites.reference import reference_config
 from tests.projects import CAREFUL, project
 from tests.support import run
@@ -43,6 +43,15 @@ def test_ackcheck_itself_is_held_up(tmp_path):
     config = load_config(project(tmp_path, CAREFUL))
     with Session() as session:
         paused_at(session, config, "deliver", lambda: time.sleep(PAUSE)).assert_passed()
+
+
+@pytest.mark.exhaustive
+def test_a_clock_that_only_creeps_ends_the_trial(session, tmp_path, monkeypatch):
+    monkeypatch.setattr(waiting, "stride", lambda *_: 0)
+    config = load_config(project(tmp_path, CAREFUL, consumer='start_timeout = "20s"'))
+    (trial,) = run(session, config, "duplicate").trials
+    assert trial.verdict == "inconclusive"
+    assert "finished no message" in trial.reason
 
 
 def test_the_broker_is_held_up():
