@@ -185,9 +185,9 @@ class Queue:
             if not self._recogniser.is_housekeeping(each.queue):
                 did = "polls" if each.polls else "enqueues on"
                 port.trial.note(f"a program {did} {each.queue!r}, as {each.profile.title}")
-        if self._recogniser.is_housekeeping(text(command.key)):
+        if not polls or self._recogniser.is_housekeeping(text(command.key)):
             return
-        if polls and command.key and not any(each.profile.envelope for each in seen):
+        if command.key and not any(each.profile.envelope for each in seen):
             port.trial.note(
                 f"commands such as {command.detail} fit no profile of a framework or version "
                 f"for the queue {self.config.queue!r}"
