@@ -176,6 +176,10 @@ def test_a_schema_that_has_a_value_gets_a_valid_one(tmp_path, schemas):
     jsonschema.validate(body, {"schemas": schemas} | ref(next(iter(schemas))))
 
 
+def test_an_empty_schema_gives_no_body_of_its_own(tmp_path):
+    assert body_from(tmp_path, Anything={}) is None
+
+
 def test_a_base_that_is_reached_in_many_ways_is_merged_once(tmp_path):
     assert body_from(tmp_path, **chain(60, lambda base: {"allOf": [base, base]})) == {"a": "a"}
 
