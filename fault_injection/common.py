@@ -172,12 +172,17 @@ async def hand_to_rival(
     taken = trial.watch.seen(Kind.DELIVER, message=label, but=worker)
     settled = trial.watch.seen(*ANSWERS, message=label, but=worker)
     parked = trial.watch.seen(Kind.DEAD_LETTER, message=label)
+    lost = trial.watch.seen(Kind.LEASE_LOST, message=label)
+
+    def handed_over() -> bool:
+        """A rival that keeps its own offsets may pass the message over, and never be given it."""
+        return bool(taken() or (lost() and settled()))
 
     def acked() -> bool:
-        return trial.ledger.entries[label].status is Status.ACKED and not taken()
+        return trial.ledger.entries[label].status is Status.ACKED and not handed_over()
 
     def is_over() -> bool:
-        return bool(taken() or parked() or acked() or enough())
+        return bool(handed_over() or parked() or acked() or enough())
 
     async def a_new_one_takes_it() -> bool:
         await trial.start_worker()

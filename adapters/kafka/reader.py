@@ -1,7 +1,8 @@
 """One worker's fetches and commits, as deliveries, nacks and acks.
 
 A commit acks all before its offset. To fetch a record again is to nack it; the records behind it
-only wait their turn, so they are neither nacked nor delivered anew.
+only wait their turn, so they are neither nacked nor delivered anew. To start past a record is to
+ack it: a consumer that keeps its own offsets does, and the state shows whether it was right to.
 """
 
 from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
@@ -34,8 +35,6 @@ class Reader:
         self._revocations = 0
         self._sound: Body = None
         """The last reply to a fetch that had no error. An idle client gets it again and again."""
-        self._resetting: set[Partition] = set()
-        """The worker has been told that these have no offset, and has not fetched them since."""
 
     @property
     def handlers(self) -> Mapping[str, Handler]:
@@ -103,14 +102,11 @@ class Reader:
             for topic in call.body.topics
             for part in topic.partitions
         }
-        for partition in self._resetting & positions.keys():
-            self._reset(partition, positions[partition])
+        self._pass_over(positions)
         await self._port.until_unmuted()
-        worker = self._port.worker
-        grouped = self._groups.of(self._port) or worker in self._groups.lost
         if any(topic == self._queue for topic, _ in positions):
             self._groups.fetches(self._port)
-            if not grouped:
+            if not self._is_grouped():
                 self._port.polled()
         revocations, reply = self._revocations, await self._poll(call)
         if revocations != self._revocations:
@@ -210,10 +206,8 @@ class Reader:
             for part in topic.partitions:
                 partition = (self._cluster.name_of(topic), part.partition_index)
                 unestablished = self._log.group_is_new and self._log.ends[partition]
-                if part.error_code:
+                if part.error_code or (part.committed_offset == _NO_OFFSET and unestablished):
                     pass
-                elif part.committed_offset == _NO_OFFSET and unestablished:
-                    self._resetting.add(partition)
                 elif part.committed_offset == _NO_OFFSET:
                     part = replace(part, committed_offset=self._cluster.start_of(partition))
                 else:
@@ -222,14 +216,23 @@ class Reader:
             topics.append(replace(topic, partitions=tuple(parts)))
         return replace(group, topics=tuple(topics))
 
-    def _reset(self, partition: Partition, start: int) -> None:
-        self._resetting.remove(partition)
-        passed = [
-            self._log.labels[partition, x] for x in self._log.uncommitted.below(partition, start)
-        ]
-        self._log.uncommitted.drop_below(partition, start)
-        if passed:
+    def _pass_over(self, positions: Mapping[Partition, int]) -> None:
+        """A fetch of another's partition is from before a rebalance, and says nothing."""
+        own = {partition for member in self._groups.of(self._port) for partition in member.assigned}
+        behind = (
+            self._log.labels[partition, at]
+            for partition, start in positions.items()
+            if partition in own or not self._is_grouped()
+            for at in self._log.uncommitted.below(partition, start)
+        )
+        passed = tuple(x for x in behind if self._port.trial.is_waiting(x) and not self._in_hand(x))
+        if passed and self._log.group_is_new:
             self._port.trial.dropped(passed, "passed over by auto.offset.reset")
+        elif passed:
+            self._port.happened(Step(Kind.ACK, detail="seek past", messages=passed))
+
+    def _is_grouped(self) -> bool:
+        return bool(self._groups.of(self._port)) or self._port.worker in self._groups.lost
 
     def _catch_up(self, topic: str, part: Body) -> None:
         """A commit can take effect unseen, if the connection is cut while the server has it."""
