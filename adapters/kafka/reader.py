@@ -219,10 +219,11 @@ class Reader:
     def _pass_over(self, positions: Mapping[Partition, int]) -> None:
         """A fetch of another's partition is from before a rebalance, and says nothing."""
         own = {partition for member in self._groups.of(self._port) for partition in member.assigned}
+        grouped = self._is_grouped()
         behind = (
             self._log.labels[partition, at]
             for partition, start in positions.items()
-            if partition in own or not self._is_grouped()
+            if partition in own or not grouped
             for at in self._log.uncommitted.below(partition, start)
         )
         passed = tuple(x for x in behind if self._port.trial.is_waiting(x) and not self._in_hand(x))
